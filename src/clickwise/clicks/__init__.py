@@ -1,0 +1,1 @@
+"""Why people clicked: click models, position bias, flip experiments, judgments and pairs."""

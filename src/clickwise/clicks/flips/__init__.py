@@ -1,0 +1,1 @@
+"""The adjacent-flip experiment of Craswell, Zoeter, Taylor and Ramsey (2008)."""
