@@ -1,0 +1,1 @@
+"""A person's profile, its sources, and personal signals."""
