@@ -1,0 +1,1 @@
+"""Relevance, freshness, query, click-history and personal features."""

@@ -1,0 +1,1 @@
+"""Which order to show: the aspect model, the personal blend and the other rankers."""

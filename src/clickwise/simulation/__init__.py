@@ -1,0 +1,1 @@
+"""Sites and users with known truth."""
