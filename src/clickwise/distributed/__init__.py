@@ -1,0 +1,1 @@
+"""Spark as another way to map over partitions."""

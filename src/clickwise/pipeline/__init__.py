@@ -1,0 +1,1 @@
+"""Whole jobs: learning, the studies, the model file and the Reranker."""

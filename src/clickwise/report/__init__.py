@@ -1,0 +1,1 @@
+"""Findings to HTML. Nothing here computes a finding."""
