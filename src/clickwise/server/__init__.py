@@ -1,0 +1,1 @@
+"""The HTTP service: re-ranking, logging, live state and the search page."""
