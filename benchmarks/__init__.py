@@ -1,0 +1,1 @@
+"""Times and memory, each as a ratio to a peer or baseline measured in the same run."""
