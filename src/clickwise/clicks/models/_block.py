@@ -29,7 +29,7 @@ class Block:
         self.trials = np.full(len(self.value), np.inf)
         """What the last step rested on, the prior included."""
         self._targets = np.zeros((MEMORY, len(self.value)))
-        self._lengths = np.zeros((MEMORY, len(self.value)), np.float32)
+        self._lengths = np.zeros((MEMORY, len(self.value)))
 
     def move(self, move: Move) -> None:
         if move.mix.any():
@@ -86,7 +86,7 @@ def _remember(
     for step in range(MEMORY):
         total, other = 0.0, lengths[step]
         for index in range(len(value)):
-            total += np.float64(length[index]) * other[index]
+            total += length[index] * other[index]
         products[step] = total
     return products
 
