@@ -35,7 +35,7 @@ def test_squared_hinge_reaches_the_global_minimum(pace):
 
 
 def test_ranksvm_on_one_pair():
-    x = np.array([[2.0], [-1]])
+    x = np.array([[2.0, -1]])
     problem = Problem(x, np.zeros(2, int), np.zeros(2), np.ones((1, 1)), np.zeros(1, int), Dials(1), Hinge(1))
     assert descend(problem, problem.start(), blocks=("scores",))[-1].point.w == pytest.approx([0.4, -0.2])
 
@@ -43,7 +43,7 @@ def test_ranksvm_on_one_pair():
 def random_problem(seed, kind):
     rng = np.random.default_rng(seed)
     owner = np.repeat(np.arange(12), 5)
-    x, query = rng.normal(0.3, 1, (4, 60)), np.column_stack([np.ones(12), rng.normal(size=(12, 2))])
+    x, query = rng.normal(0.3, 1, (4, 60)).T.copy(), np.column_stack([np.ones(12), rng.normal(size=(12, 2))])
     if kind == "softmax":
         loss = ExposedSoftmax(rng.random(60) ** 4, rng.uniform(0.1, 1, 60), np.arange(0, 61, 5))
         return Problem(x, np.array([0, 0, 1, 2]), np.array([1, -1, 0, 0]), query, owner, Dials(3), loss, 0.3)
@@ -77,6 +77,24 @@ def test_a_general_solver_cannot_improve_on_the_result(seed, kind):
     )
     assert last.objective < problem.objective(problem.start())
     assert last.objective == pytest.approx(found.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["squared", "softmax"])
+def test_sums_by_list_equal_the_plain_gauss_newton_matrix(kind, monkeypatch):
+    monkeypatch.setattr("clickwise.ranking._curvature._BLOCK_ROWS", 7)
+    problem = random_problem(0, kind)
+    flat = np.random.default_rng(1).normal(0, 0.1, 4 + 3 * problem.gate.inputs)
+    flat[:4] *= 10
+
+    def point(flat):
+        return Point(flat[:4], flat[4:].reshape(-1, 3))
+
+    jacobian = optimize.approx_fprime(flat, lambda flat: problem.scores(point(flat)))
+    slope, curvature, share = problem.loss.derivatives(problem.scores(point(flat)))
+    centred = jacobian - (np.equal.outer(problem.owner, problem.owner) * share) @ jacobian
+    gradient, hessian = problem.derivatives(point(flat), "both", problem.loss)
+    assert gradient == pytest.approx(slope @ jacobian, rel=1e-5, abs=1e-4)
+    assert hessian == pytest.approx(centred.T * curvature @ centred, rel=1e-5, abs=1e-4)
 
 
 @given(st.integers(0, 10_000))

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from clickwise.data.log import ClickLog
+from clickwise.data.partitions import in_threads
 from clickwise.data.splits import has_times
 from clickwise.evaluation.lists import order_by_score, sum_by_list
 from clickwise.evaluation.metrics import ndcg
@@ -50,13 +51,15 @@ def describe(
     assert isinstance(model, AspectModel)
     about = {each.name: each.about for each in (*sample.lists.features, *sample.lists.query_features)}
     weights = [row | {"about": about[row["feature"]]} for row in model.coefficients()]
+    studies = [_aspect_quality(aspect, sample, last, rankers, seed) for aspect in (RELEVANCE, FRESHNESS)]
+    *quality, comparison = in_threads(list, [*studies, _comparison(last, curves, rankers, seed)])
     findings = replace(
         findings,
-        comparison=pl.DataFrame(list(_comparison(last, curves, rankers, seed))),
+        comparison=pl.DataFrame(comparison),
         convergence=pl.DataFrame(jrfl.trace),
         explained=explained,
         weights=pl.DataFrame(weights),
-        aspect_quality=pl.DataFrame(list(_aspect_quality(sample, last, rankers, seed))),
+        aspect_quality=pl.DataFrame([row for rows in quality for row in rows]),
     )
     pages = _shareable_pages(log, sample, model)
     examples = _examples(log, sample, pages, scorer if findings.ranker != "engine" else model, documents)
@@ -121,32 +124,30 @@ def _labelled(sample: Sample, name: str) -> Sample:
 
 
 def _aspect_quality(
-    sample: Sample, last: Sample, rankers: Mapping[str, Ranker], seed: int
+    aspect: str, sample: Sample, last: Sample, rankers: Mapping[str, Ranker], seed: int
 ) -> Iterator[dict[str, Any]]:
-    """Each aspect's score alone against that aspect's own labels, beside GBRank that learned from them."""
-    for aspect in (RELEVANCE, FRESHNESS):
-        column = f"{aspect}_label"
-        if (
-            column not in sample.labels
-            or not (test := _labelled(last, column).at_most(_TEST_ROWS, seed)).log.n_pages
-        ):
-            continue
-        lists = test.lists
-        scores = {"engine": -lists.engine_rank}
-        for name in ("jrfl", "aspects"):
-            model = main_model(rankers[name])
-            if isinstance(model, AspectModel) and aspect in model.aspects:
-                scores[f"{name}, {aspect} score"] = model.aspect_scores(lists)[model.aspects.index(aspect)]
-        train = _labelled(sample.select(sample.part == FIT), column).at_most(_LABEL_ROWS, seed)
-        if train.log.n_pages:
-            feedback = Feedback.of_labels(train.labels[column], train.log.starts)
-            scores["gbrank, from these labels"] = total(
-                fit_ranker("gbrank", train.lists, feedback, seed).parts(lists)
-            )
-        for name, score in scores.items():
-            ranked = test.labels[column][order_by_score(-lists.ranks(score), lists.starts)]
-            value = float(ndcg(ranked, lists.starts).mean())
-            yield {"labels": aspect, "score": name, "ndcg": value, "pages": len(lists)}
+    """An aspect's score alone against its own labels, beside GBRank that learned from them."""
+    column = f"{aspect}_label"
+    if column not in sample.labels:
+        return
+    test = _labelled(last, column).at_most(_TEST_ROWS, seed)
+    if not len(lists := test.lists):
+        return
+    scores = {"engine": -lists.engine_rank}
+    for name in ("jrfl", "aspects"):
+        model = main_model(rankers[name])
+        if isinstance(model, AspectModel) and aspect in model.aspects:
+            scores[f"{name}, {aspect} score"] = model.aspect_scores(lists)[model.aspects.index(aspect)]
+    train = _labelled(sample.select(sample.part == FIT), column).at_most(_LABEL_ROWS, seed)
+    if train.log.n_pages:
+        feedback = Feedback.of_labels(train.labels[column], train.log.starts)
+        scores["gbrank, from these labels"] = total(
+            fit_ranker("gbrank", train.lists, feedback, seed).parts(lists)
+        )
+    for name, score in scores.items():
+        ranked = test.labels[column][order_by_score(-lists.ranks(score), lists.starts)]
+        value = float(ndcg(ranked, lists.starts).mean())
+        yield {"labels": aspect, "score": name, "ndcg": value, "pages": len(lists)}
 
 
 def _shareable_pages(log: ClickLog, sample: Sample, model: AspectModel) -> pl.DataFrame:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 from clickwise.clicks.bias.estimate import estimate_bias
 from clickwise.data.log import ClickLog
 from clickwise.data.options import ReadOptions, Source
+from clickwise.data.partitions import in_threads
 from clickwise.data.read import read_documents, read_history, read_input, read_labels, read_log
 from clickwise.data.splits import has_times
 from clickwise.errors import InputError, check_choice
@@ -23,12 +25,13 @@ from clickwise.pipeline.ranker_features import without_idle_groups
 from clickwise.pipeline.ranker_findings import describe
 from clickwise.pipeline.ranker_model import TrainedRanker, identities_of, lists_of, pinned_rows
 from clickwise.pipeline.ranker_sample import CHECK, CHOOSE, FIT, Curves, Sample
-from clickwise.progress import step, track
+from clickwise.progress import step
 from clickwise.ranking.cold_start import HISTORY_GROUPS, ColdStart, needs_cold_start
+from clickwise.ranking.descent import one_blas_thread
 from clickwise.ranking.ensemble import Ensemble
 from clickwise.ranking.findings import Gain, RankerFindings
 from clickwise.ranking.judged import Judged
-from clickwise.ranking.lists import Ranker
+from clickwise.ranking.lists import Feedback, Ranker
 from clickwise.ranking.names import FEATURE_RANKERS, RANKER_NAMES, TEMPORAL_NAMES
 from clickwise.ranking.registry import EngineOrder, fit_ranker
 
@@ -74,6 +77,7 @@ class RankerTraining:
         return self.reason
 
 
+@one_blas_thread()
 def train_ranker(
     log: Source | ClickLog,
     *,
@@ -249,17 +253,20 @@ class _Contest:
     skip_pairs: bool
     rankers: dict[str, Ranker] = field(default_factory=dict)
 
+    def _job(self, name: str, sample: Sample, feedback: Feedback, **changes: Any) -> Callable[[], Ranker]:
+        settings = self.settings.get(name, {}) | changes
+        return partial(fit_ranker, name, sample.lists, feedback, self.seed, **settings)
+
     def fit(self, name: str, sample: Sample, curves: Curves) -> Ranker:
-        with step(f"Fitting {name}"):
-            sample = sample.at_most(_TUNING_ROWS * 10, self.seed) if name in TEMPORAL_NAMES else sample
-            feedback = sample.feedback(curves, self.skip_pairs)
-            settings = self.settings.get(name, {})
-            ranker = fit_ranker(name, sample.lists, feedback, self.seed, **settings)
-            if name not in FEATURE_RANKERS or not sample.log.n_pages or not needs_cold_start(sample.lists):
-                return ranker
+        sample = sample.at_most(_TUNING_ROWS * 10, self.seed) if name in TEMPORAL_NAMES else sample
+        feedback = sample.feedback(curves, self.skip_pairs)
+        jobs = {"known": self._job(name, sample, feedback)}
+        if name in FEATURE_RANKERS and sample.log.n_pages and needs_cold_start(sample.lists):
             feedback = replace(feedback, weight=feedback.weight * sample.novelty())
-            settings = settings | {"without": (*settings.get("without", ()), *HISTORY_GROUPS)}
-            return ColdStart(ranker, fit_ranker(name, sample.lists, feedback, self.seed, **settings))
+            without = (*self.settings.get(name, {}).get("without", ()), *HISTORY_GROUPS)
+            jobs["new"] = self._job(name, sample, feedback, without=without)
+        fitted = _side_by_side(jobs, f"Fitting {name}")
+        return ColdStart(**fitted) if "new" in fitted else fitted["known"]
 
     def fit_all(self, names: Sequence[str]) -> None:
         earliest = self.sample.select(self.sample.part == FIT)
@@ -269,15 +276,14 @@ class _Contest:
         few = some.at_most(_TUNING_ROWS, self.seed)
         feedback = {id(each): each.feedback(self.curves, self.skip_pairs) for each in (earliest, some, few)}
         dated = np.isfinite(some.lists.age).any()
-        for name in track(
-            [name for name in names if dated or name not in TEMPORAL_NAMES], "Comparing rankers"
-        ):
+        names = [name for name in names if dated or name not in TEMPORAL_NAMES]
+        jobs = {}
+        for name in names:
             pages = few if name in TEMPORAL_NAMES else earliest if name == "judgments" else some
-            settings = self.settings.get(name, {})
-            if name == _ENSEMBLE and not settings:
-                self.rankers[name] = Ensemble(self.rankers[_LINEAR], self.rankers[_TREES])
-            else:
-                self.rankers[name] = fit_ranker(name, pages.lists, feedback[id(pages)], self.seed, **settings)
+            if name != _ENSEMBLE or self.settings.get(name):
+                jobs[name] = self._job(name, pages, feedback[id(pages)])
+        fitted = _with_ensemble(_side_by_side(jobs, "Comparing rankers"))
+        self.rankers = {name: fitted[name] for name in names}
 
     def choose(self) -> str:
         """The most preferred ranker that is not clearly behind the best. `engine` if none is ahead of it."""
@@ -300,18 +306,24 @@ class _Contest:
         if len(earliest.log) < 1.5 * CONTEST_ROWS:
             return choice
         feedback = earliest.feedback(self.curves, self.skip_pairs)
-        names = [name for name in dict.fromkeys([choice, _LINEAR, _TREES]) if name != _ENSEMBLE]
-        fitted = {
-            name: fit_ranker(name, earliest.lists, feedback, self.seed)
-            for name in track(names, "Comparing the best rankers")
-        }
-        fitted[_ENSEMBLE] = Ensemble(fitted[_LINEAR], fitted[_TREES])
+        names = [name for name in dict.fromkeys([_TREES, choice, _LINEAR]) if name != _ENSEMBLE]
+        jobs = {name: self._job(name, earliest, feedback) for name in names}
+        fitted = _with_ensemble(_side_by_side(jobs, "Comparing the best rankers"))
         ranks = {name: trial.ranks(fitted[name]) for name in (choice, _TREES, _ENSEMBLE)}
         gains = {
             name: trial.gain(ranks[name], ranks[choice], _ONE_STANDARD_ERROR) for name in (_TREES, _ENSEMBLE)
         }
         ahead = [name for name, gain in gains.items() if gain.low > 0]
         return max(ahead, key=lambda name: gains[name].value, default=choice)
+
+
+def _side_by_side(jobs: Mapping[str, Callable[[], Ranker]], description: str) -> dict[str, Ranker]:
+    with step(description):
+        return dict(zip(jobs, in_threads(lambda job: job(), list(jobs.values())), strict=True))
+
+
+def _with_ensemble(fitted: dict[str, Ranker]) -> dict[str, Ranker]:
+    return {_ENSEMBLE: Ensemble(fitted[_LINEAR], fitted[_TREES])} | fitted
 
 
 def _check(scorer: Ranker, last: Sample, curves: Curves) -> dict[str, Gain]:

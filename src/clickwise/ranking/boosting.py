@@ -14,6 +14,7 @@ from clickwise.ranking.tail import Tail
 from clickwise.ranking.trees import Forest, tree_inputs
 
 # One thread and fixed histograms: the same input then gives the same trees on any machine.
+# LightGBM keeps one count of threads for the whole process, so fits that run side by side must agree on it.
 _COMMON = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "num_threads": 1, "max_bin": 63}
 _LIGHTGBM_LONGEST_LIST = 10_000
 _GRADES = 30

@@ -9,12 +9,17 @@ lowers the objective.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
+from clickwise.evaluation.lists import starts_of
+from clickwise.ranking._curvature import feature_sums
 from clickwise.ranking._quadratic import constrained_step
 from clickwise.ranking.gates import Gate
 from clickwise.ranking.losses import Loss
@@ -38,7 +43,7 @@ class Step(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Problem:
     x: np.ndarray
-    """Features by rows. Its precision is that of the large products."""
+    """Rows by features. Its precision is that of the large products."""
     aspect: np.ndarray
     """Per feature: its aspect's number."""
     sign: np.ndarray
@@ -46,34 +51,30 @@ class Problem:
     query: np.ndarray
     """Lists by query features. The first is a constant 1."""
     owner: np.ndarray
-    """Per row: its list."""
+    """Per row: its list. Rows go list by list, and no list is empty."""
     gate: Gate
     loss: Loss
     w_penalty: float | np.ndarray = 1.0
     v_penalty: float | np.ndarray = 1.0
-    _last_scores: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
-    def _query_by_row(self) -> np.ndarray:
-        return np.ascontiguousarray(self.query.T.astype(self.x.dtype)).take(self.owner, axis=1)
-
-    @cached_property
-    def _workspace(self) -> np.ndarray:
-        return np.empty((len(self.x) + self.gate.inputs * self.query.shape[1], len(self.owner)), self.x.dtype)
+    def _starts(self) -> np.ndarray:
+        return starts_of(np.bincount(self.owner))
 
     def start(self, v: np.ndarray | None = None) -> Point:
         return Point(
-            np.zeros(len(self.x)), np.zeros((self.gate.inputs, self.query.shape[1])) if v is None else v
+            np.zeros(len(self.sign)), np.zeros((self.gate.inputs, self.query.shape[1])) if v is None else v
         )
 
+    @cached_property
+    def _scores_of(self) -> Callable[[bytes], np.ndarray]:
+        """The last few results are kept: in each descent, a step starts where the one before it ended."""
+        x, own = self.x, self.aspect[:, None] == np.arange(self.gate.aspects)
+        return lru_cache(8)(lambda w: (x @ (own * np.frombuffer(w)[:, None]).astype(x.dtype)).T.copy())
+
     def aspect_scores(self, point: Point) -> np.ndarray:
-        """Aspects by rows. The last result is kept: a step starts where the one before it ended."""
-        key = point.w.tobytes()
-        if key not in self._last_scores:
-            by_aspect = (self.aspect == np.arange(self.gate.aspects)[:, None]) * point.w
-            self._last_scores.clear()
-            self._last_scores[key] = np.array([w @ self.x for w in by_aspect.astype(self.x.dtype)])
-        return self._last_scores[key]
+        """Aspects by rows."""
+        return self._scores_of(point.w.tobytes())
 
     def weights(self, point: Point) -> np.ndarray:
         """Aspects by lists."""
@@ -91,32 +92,56 @@ class Problem:
         free = {"scores": slice(size), "query": slice(size, None), "both": slice(None)}[block]
         flat = np.append(point.w, point.v)
         penalty = np.append(self.w_penalty * np.ones(size), self.v_penalty * np.ones_like(point.v))[free]
-        gradient, hessian = loss.derivatives(self.scores(point), self._jacobian(point, block)[free])
+        gradient, hessian = self.derivatives(point, block, loss)
         rows, least = self._constraints(point, block)
         step = np.zeros(len(flat))
         step[free] = constrained_step(
-            hessian + np.diag(penalty), gradient + penalty * flat[free], rows[:, free], least
+            hessian[free, free] + np.diag(penalty),
+            gradient[free] + penalty * flat[free],
+            rows[:, free],
+            least,
         )
         return Point(step[:size], step[size:].reshape(point.v.shape))
 
-    def _jacobian(self, point: Point, block: Block) -> np.ndarray:
-        jacobian, size, width = self._workspace, len(point.w), self.query.shape[1]
-        if block != "query":
-            weights = self.weights(point).astype(self.x.dtype).take(self.owner, axis=1)
-            for feature, aspect in enumerate(self.aspect):
-                np.multiply(self.x[feature], weights[aspect], out=jacobian[feature])
+    def derivatives(self, point: Point, block: Block, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's gradient and Gauss-Newton matrix in `w`, then `v`. Both are 0 outside `block`.
+
+        The rows of a list share their query's features, so all that involves `v` is first summed by list.
+        """
+        slope, curvature, share = loss.derivatives(self.scores(point))
+        size, width = len(point.w), self.query.shape[1]
+        gradient, hessian = np.zeros(size + point.v.size), np.zeros((size + point.v.size,) * 2)
+        places = [slice(first, first + width) for first in range(size, len(gradient), width)]
+        moves = np.zeros((0, len(slope)))
         if block != "scores":
-            slopes = self.gate.slopes(point.v @ self.query.T, self.owner, self.aspect_scores(point))
-            for number, slope in enumerate(slopes.astype(self.x.dtype)):
-                first = size + number * width
-                np.multiply(self._query_by_row, slope, out=jacobian[first : first + width])
-        return jacobian
+            moves = self.gate.slopes(point.v @ self.query.T, self.owner, self.aspect_scores(point))
+            moves = moves - self._by_list(share * moves).take(self.owner, axis=1)
+        bends = curvature * moves
+        for number, (move, place) in enumerate(zip(moves, places, strict=False)):
+            gradient[place] = self._by_list(slope * move) @ self.query
+            for bend, other in zip(self._by_list(bends[: number + 1] * move), places, strict=False):
+                hessian[place, other] = hessian[other, place] = self.query.T @ (bend[:, None] * self.query)
+        if block != "query":
+            factors = np.vstack([share, slope, bends])
+            sums, hessian[:size, :size] = feature_sums(
+                self.x, self._starts, self.aspect, self.weights(point), factors, curvature
+            )
+            gradient[:size] = sums[1].sum(axis=0, dtype=np.float64)
+            for crossed, place in zip(sums[2:], places, strict=False):
+                hessian[place, :size] = self.query.T.astype(sums.dtype) @ crossed
+                hessian[:size, place] = hessian[place, :size].T
+        return gradient, hessian
+
+    def _by_list(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self._starts[:-1], axis=-1)
 
     @cached_property
     def _all_rows(self) -> np.ndarray:
         """The left sides of the constraints: first the signs, then any bounds on each list's gate input."""
-        size = len(self.x)
-        signs = (np.eye(size, len(self._workspace)) * self.sign[:, None])[self.sign != 0]
+        size = len(self.sign)
+        signs = (np.eye(size, size + self.gate.inputs * self.query.shape[1]) * self.sign[:, None])[
+            self.sign != 0
+        ]
         if self.gate.bounds is None:
             return signs
         inputs = np.pad(self.query, ((0, 0), (size, 0)))
@@ -130,6 +155,18 @@ class Problem:
             least = np.concatenate([least, low - inputs, inputs - high])
         kept = {"scores": slice(signs), "query": slice(signs, None), "both": slice(None)}[block]
         return self._all_rows[kept], np.minimum(least[kept], 0)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """These products are small, and NumPy's and SciPy's pools of threads get in each other's way."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def descend(

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from clickwise.data.partitions import in_threads
 from clickwise.evaluation.lists import starts_of, sum_by_list
 from clickwise.features.matrix import Feature
 from clickwise.ranking.aspect_model import AspectModel
-from clickwise.ranking.descent import Point, Problem, Step, descend
+from clickwise.ranking.descent import Point, Problem, Step, descend, one_blas_thread
 from clickwise.ranking.gates import Dials, Gate, TradeOff
 from clickwise.ranking.lists import Feedback, Lists, Pairs
 from clickwise.ranking.losses import ExposedSoftmax, Hinge, SquaredHinge
@@ -37,7 +38,7 @@ class _Design:
     query_scaler: Scaler
     features: list[Feature]
     x: np.ndarray
-    """Rows by features, centred within each list."""
+    """Rows by features."""
     query: np.ndarray
 
     @classmethod
@@ -49,8 +50,6 @@ class _Design:
         queries = scaler(lists.query_values, lists.query_features, tail=_QUERY_OUTLIERS)
         features = [lists.features[number] for number in rows.columns.among(lists.features)]
         x = rows.apply(lists.values, lists.features)
-        lengths = np.diff(lists.starts)
-        x -= np.repeat(np.add.reduceat(x, lists.starts[:-1]) / lengths[:, None].astype(x.dtype), lengths, 0)
         query = np.column_stack(
             [np.ones(len(lists)), queries.apply(lists.query_values, lists.query_features)]
         )
@@ -65,13 +64,15 @@ class _Design:
     def problem(self, x: np.ndarray, owner: np.ndarray, gate: Gate, **terms: Any) -> Problem:
         used, owner = np.unique(owner, return_inverse=True)
         sign = np.array([feature.sign for feature in self.features], np.float64)
-        return Problem(np.ascontiguousarray(x.T), self.aspect, sign, self.query[used], owner, gate, **terms)
+        return Problem(x, self.aspect, sign, self.query[used], owner, gate, **terms)
 
     def pair_problem(self, pairs: Pairs, gate: Gate, c: float | None, squared: bool) -> Problem:
-        owner = self.lists.list_of_row[pairs.better]
+        order = np.argsort(pairs.better, kind="stable")
+        better, worse = pairs.better[order], pairs.worse[order]
+        owner = self.lists.list_of_row[better]
         cost = _PAIR_COST if c is None else c / max(int(np.count_nonzero(np.bincount(owner))), 1)
-        x = self.x.take(pairs.better, axis=0)
-        x -= self.x.take(pairs.worse, axis=0)
+        x = self.x.take(better, axis=0)
+        x -= self.x.take(worse, axis=0)
         if squared:
             return self.problem(x, owner, gate, loss=SquaredHinge(cost))
         return self.problem(x.astype(np.float64), owner, gate, loss=Hinge(cost))
@@ -80,7 +81,9 @@ class _Design:
         # A weight that its sign holds at 0 ends up as rounding error, which would break ties at random.
         point = point._replace(w=np.where(np.abs(point.w) < 1e-10, 0.0, point.w))
         by_aspect = (self.aspect[:, None] == np.arange(len(self.aspects))) * point.w[:, None]
-        spread = (self.x @ by_aspect.astype(self.x.dtype)).std(axis=0, dtype=np.float64)
+        spread = np.array(
+            [self.lists.centred(each).std() for each in (self.x @ by_aspect.astype(self.x.dtype)).T]
+        )
         scores = (self.aspects, self.scaler, self.aspect, point.w)
         tail = Tail.of(self.lists, self.features, _TAIL_SLOPE)
         return AspectModel(*scores, self.query_scaler, point.v, gate, spread, tail)
@@ -92,6 +95,7 @@ def aspects_of(features: Sequence[Feature]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([RELEVANCE, *[FRESHNESS] * (FRESHNESS in named), *named]))
 
 
+@one_blas_thread()
 def fit_jrfl(
     lists: Lists,
     feedback: Feedback,
@@ -121,7 +125,7 @@ def fit_jrfl(
         pace = {"opening": ("scores",), "blocks": ("query", "both"), "newton_steps": 1}
     elif accelerate:
         pace = {"blocks": ("scores", "query", "both")}
-    runs = [descend(problem, start, **pace) for start in _starts(problem, centre, starts, seed)]
+    runs = in_threads(lambda start: descend(problem, start, **pace), _starts(problem, centre, starts, seed))
     model = design.model(gate, min((run[-1] for run in runs), key=lambda step: step.objective).point)
     model.trace = [row for number, run in enumerate(runs, 1) for row in _trace(problem, number, run)]
     return model
@@ -156,6 +160,7 @@ def _trace(problem: Problem, start: int, run: list[Step]) -> list[dict[str, Any]
     return rows
 
 
+@one_blas_thread()
 def fit_ranksvm(
     lists: Lists,
     feedback: Feedback,
@@ -175,6 +180,7 @@ def fit_ranksvm(
     return design.model(gate, point)
 
 
+@one_blas_thread()
 def fit_aspects(
     lists: Lists,
     feedback: Feedback,
@@ -196,9 +202,10 @@ def fit_aspects(
     lengths = np.bincount(owner[rows])
     loss = ExposedSoftmax(gain[rows], feedback.exposure[rows], starts_of(lengths[lengths > 0]))
     v_penalty = np.append(1.0, np.full(design.query.shape[1] - 1, query_penalty))
-    problem = design.problem(
-        design.x[rows], owner[rows], gate, loss=loss, w_penalty=penalty, v_penalty=v_penalty
-    )
+    # Only differences within a list count, and a feature that has none must get a weight of exactly 0.
+    x = design.x.compress(rows, axis=0)
+    x -= x.take(loss.firsts[loss.owner], axis=0)
+    problem = design.problem(x, owner[rows], gate, loss=loss, w_penalty=penalty, v_penalty=v_penalty)
     point = problem.start()
     if design.features and rows.any():
         point = descend(problem, point, blocks=("scores",), newton_steps=2, rounds=1)[-1].point

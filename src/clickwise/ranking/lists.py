@@ -75,6 +75,10 @@ class Lists:
             query_features=tuple(compress(self.query_features, query)),
         )
 
+    def centred(self, values: np.ndarray) -> NDArray[np.float64]:
+        """Each row's value less the mean of its list."""
+        return values - (sum_by_list(values, self.starts) / np.diff(self.starts))[self.list_of_row]
+
     def ranks(self, scores: np.ndarray, pinned: np.ndarray | None = None) -> NDArray[np.int64]:
         """Each row's rank from 1. Ties go by the engine's order, and pinned rows keep their places."""
         if len(self) == 1 and pinned is None:

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from clickwise.evaluation.lists import list_of_row, sum_by_list
 
 
+class Derivatives(NamedTuple):
+    """Of a loss, in each row's score."""
+
+    slope: np.ndarray
+    curvature: np.ndarray
+    share: np.ndarray
+    """The curvature applies to a score's distance from its list's sum of `share * score`."""
+
+
 class Loss(Protocol):
     def value(self, scores: np.ndarray) -> float: ...
 
-    def derivatives(self, scores: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient and Gauss-Newton matrix. `jacobian` is parameters by rows, and is overwritten."""
+    def derivatives(self, scores: np.ndarray) -> Derivatives: ...
 
     def approximations(self) -> Sequence[Loss]:
         """Smooth losses that come ever closer to this one."""
@@ -31,10 +39,9 @@ class SquaredHinge:
         short = np.maximum(1 - scores, 0)
         return self.cost * float(short @ short)
 
-    def derivatives(self, scores: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        short = np.maximum(1 - scores, 0).astype(jacobian.dtype)
-        jacobian *= (short > 0).astype(jacobian.dtype)
-        return -2 * self.cost * (jacobian @ short), 2 * self.cost * (jacobian @ jacobian.T)
+    def derivatives(self, scores: np.ndarray) -> Derivatives:
+        short = np.maximum(1 - scores, 0)
+        return Derivatives(-2 * self.cost * short, 2 * self.cost * (short > 0), np.zeros(len(scores)))
 
     def approximations(self) -> Sequence[Loss]:
         return [self]
@@ -52,10 +59,10 @@ class Hinge:
         rounded = np.minimum(short, self.width)
         return self.cost * float(short.sum() - rounded.sum() + rounded @ rounded / (2 * self.width or 1))
 
-    def derivatives(self, scores: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, scores: np.ndarray) -> Derivatives:
         slope = np.clip((1 - scores) / self.width, 0, 1)
-        bent = jacobian[:, (slope > 0) & (slope < 1)]
-        return -self.cost * (jacobian @ slope), self.cost / self.width * (bent @ bent.T)
+        bent = (slope > 0) & (slope < 1)
+        return Derivatives(-self.cost * slope, self.cost / self.width * bent, np.zeros(len(scores)))
 
     def approximations(self) -> Sequence[Loss]:
         return [replace(self, width=0.1**power) for power in range(9)]
@@ -83,19 +90,10 @@ class ExposedSoftmax:
     def value(self, scores: np.ndarray) -> float:
         return -float(self.gain @ self._log_chances(scores))
 
-    def derivatives(self, scores: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        from scipy import sparse
-
-        kind = jacobian.dtype
+    def derivatives(self, scores: np.ndarray) -> Derivatives:
         chances = np.exp(self._log_chances(scores))
         expected = chances * self.totals[self.owner]
-        gradient = jacobian @ (expected - self.gain).astype(kind)
-        averaging = sparse.csr_array(
-            (chances.astype(kind), np.arange(len(chances)), np.append(self.firsts, len(chances)))
-        )
-        means = np.array([averaging @ row for row in jacobian]) * np.sqrt(self.totals).astype(kind)
-        jacobian *= np.sqrt(expected).astype(kind)
-        return gradient, jacobian @ jacobian.T - means @ means.T
+        return Derivatives(expected - self.gain, expected, chances)
 
     def approximations(self) -> Sequence[Loss]:
         return [self]

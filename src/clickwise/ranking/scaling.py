@@ -56,9 +56,13 @@ class Scaler:
             values = values[np.random.default_rng(0).integers(len(values), size=_SAMPLE_ROWS)]
         names, found = [], []
         for number in np.flatnonzero(wanted):
-            column = values[:, number].astype(np.float64)
-            column = column[np.isfinite(column)]
-            low, high = np.quantile(column, [tail, 1 - tail]) if len(column) else (0.0, 0.0)
+            column = np.ascontiguousarray(values[:, number])
+            # Sorting single precision is several times faster than `np.quantile`.
+            column = np.sort(column[np.isfinite(column)]).astype(np.float64)
+            if not len(column):
+                continue
+            places = np.arange(len(column), dtype=np.float64)
+            low, high = np.interp(np.array([tail, 1 - tail]) * places[-1], places, column)
             if high - low <= 1e-6 * max(abs(low), abs(high)):
                 continue
             column = column.clip(low, high)

@@ -95,9 +95,8 @@ def temporal_grid(rule: str, lists: Lists) -> list[dict[str, float]]:
 
 def _spread(values: np.ndarray, lists: Lists) -> float:
     """The mean absolute deviation within a typical list, or 1 if there is none."""
-    lengths = np.diff(lists.starts)
-    centred = values - (sum_by_list(values, lists.starts) / lengths)[lists.list_of_row]
-    return float(np.median(sum_by_list(np.abs(centred), lists.starts) / lengths)) or 1.0
+    deviations = sum_by_list(np.abs(lists.centred(values)), lists.starts)
+    return float(np.median(deviations / np.diff(lists.starts))) or 1.0
 
 
 def _log_likelihood(lists: Lists) -> np.ndarray:
