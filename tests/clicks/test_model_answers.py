@@ -6,9 +6,9 @@ import pytest
 
 import clickwise
 from clickwise.clicks.comparison import compare_click_models
-from clickwise.clicks.models import BrowsingModel, ClickModel, click_model
+from clickwise.clicks.models import BrowsingModel, ClickModel, _pages, click_model
+from clickwise.clicks.models._cells import merge_cells
 from clickwise.clicks.models._compiled import SUCCESSES, TALLIES, TRIALS, Step
-from clickwise.clicks.models._pages import pages_of
 from clickwise.clicks.selection import choose_click_model
 from clickwise.data.splits import split
 from clickwise.errors import InputError
@@ -77,7 +77,7 @@ def test_one_em_step_uses_the_exact_posterior(name, documents, browsing):
     values = model._documents.select(model.document_parameters).to_numpy().ravel().copy()
     tallies = [np.zeros((len(each), TALLIES)) for each in (model._browsing, values)]
     step = Step(model._browsing, values, np.zeros(len(values)), *tallies, True)
-    model._expect(model._prepare(pages_of(log_of(*FOUR_PAGES)), 3), step)
+    model._expect(model._prepare(_pages.pages_of(log_of(*FOUR_PAGES))), step)
     for found, expected in zip(tallies, (browsing, documents), strict=True):
         head = found[: len(expected)]
         assert head[:, SUCCESSES] / head[:, TRIALS] == pytest.approx(expected, abs=1e-5)
@@ -212,3 +212,27 @@ def test_seen_queries_only_leaves_out_the_others():
 def test_bad_settings_are_refused(name, settings):
     with pytest.raises(InputError, match=next(iter(settings), name)):
         click_model(name, **settings)
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_priors_that_the_log_cannot_settle_still_give_one_answer(seed, monkeypatch):
+    # These users are never satisfied, so the prior of satisfaction drifts along the edge.
+    log = clickwise.simulate(3000, 120, behaviour="ubm", seed=seed).log
+    whole = click_model("dbn").fit(log)
+    monkeypatch.setattr(_pages, "ROWS_PER_PART", 5000)
+    parted = click_model("dbn").fit(log)
+    assert whole.converged_ and whole.rounds_ < 60
+    assert parted.predict_given_above(log) == pytest.approx(whole.predict_given_above(log), abs=1e-6)
+
+
+def test_cells_that_collide_keep_their_own_counts():
+    rng = np.random.default_rng(0)
+    pair, slot = rng.integers(0, 5, (2, 400), np.int32)
+    click, weight = rng.integers(0, 2, 400, np.uint8), rng.random(400)
+    pages = _pages.Pages(np.arange(401), np.ones(400, np.int32), click, pair, np.zeros(400, np.int32), weight)
+    # With this many slots, every pair falls on the same entries of the table.
+    cells = merge_cells(pages, slot, 2**24)
+    for found, expected in ((cells.clicks, weight * click), (cells.skips, weight * (1 - click))):
+        assert np.bincount(5 * cells.pair + cells.slot, found) == pytest.approx(
+            np.bincount(5 * pair + slot, expected)
+        )

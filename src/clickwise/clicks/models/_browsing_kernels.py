@@ -4,25 +4,15 @@ A slot stands for a rank and the rank of the last click above it. `slots[layout,
 index of its parameter; tables end at the deepest rank that the model has seen.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from clickwise.clicks.models._compiled import Step, count, kernel, skip_evidence, tally
-from clickwise.clicks.models._pages import Pages, rank_of
+from clickwise.clicks.models._cells import Cells
+from clickwise.clicks.models._compiled import Step, at, count, kernel, skip_evidence, tally
+from clickwise.clicks.models._pages import Pages, rank_of, rows_of
 
 PRODUCT, ODDS, BLEND = range(3)
 # Slots and documents step at the same time, so a full Newton step would overshoot.
 _DAMPING = 0.7
-
-
-class Cells(NamedTuple):
-    """Showings summed by pair and slot. Pair `i` has cells `starts[i]:starts[i + 1]`."""
-
-    starts: np.ndarray
-    slot: np.ndarray
-    clicks: np.ndarray
-    skips: np.ndarray
 
 
 @kernel()
@@ -40,40 +30,11 @@ def slot_per_row(pages: Pages, slots: np.ndarray) -> np.ndarray:
     found = np.empty(len(pages.pair), np.int32)
     for page, layout in enumerate(pages.layout):
         last = 0
-        for row in range(pages.starts[page], pages.starts[page + 1]):
+        for row in rows_of(pages, page):
             rank = rank_of(pages.position[row])
-            found[row] = slots[layout, rank, last]
+            found[row] = slots[at(layout), at(rank), at(last)]
             last = rank if pages.click[row] else last
     return found
-
-
-@kernel()
-def merge_cells(pages: Pages, slot: np.ndarray, n_pairs: int, n_slots: int) -> Cells:
-    """Sort the rows by pair, by counting, then add up each pair's rows by slot."""
-    cursor = np.zeros(n_pairs + 1, np.int64)
-    for pair in pages.pair:
-        cursor[pair + 1] += 1
-    for pair in range(n_pairs):
-        cursor[pair + 1] += cursor[pair]
-    cell_slot, clicks, skips = np.empty(len(slot), np.int32), np.empty(len(slot)), np.empty(len(slot))
-    for page, weight in enumerate(pages.weight):
-        for row in range(pages.starts[page], pages.starts[page + 1]):
-            place = cursor[pages.pair[row]]
-            cursor[pages.pair[row]] += 1
-            cell_slot[place], skips[place] = 2 * slot[row] + pages.click[row], weight
-    starts, cell_of = np.zeros(n_pairs + 1, np.int64), np.full(n_slots, -1, np.int64)
-    cells = first = 0
-    for pair in range(n_pairs):
-        for place in range(first, cursor[pair]):
-            own, clicked, weight = cell_slot[place] >> 1, cell_slot[place] & 1, skips[place]
-            if cell_of[own] < starts[pair]:
-                cell_of[own] = cells
-                cell_slot[cells], clicks[cells], skips[cells] = own, 0.0, 0.0
-                cells += 1
-            clicks[cell_of[own]] += weight * clicked
-            skips[cell_of[own]] += weight * (1 - clicked)
-        first, starts[pair + 1] = cursor[pair], cells
-    return Cells(starts, cell_slot[:cells].copy(), clicks[:cells].copy(), skips[:cells].copy())
 
 
 @kernel()
@@ -81,37 +42,42 @@ def expect_cells(cells: Cells, link: int, heed_of: np.ndarray, step: Step) -> fl
     """`heed_of` gives the index of each slot's `heed`."""
     browsing, documents, leverage, browsing_tallies, document_tallies, score = step
     total = 0.0
-    for pair, a in enumerate(documents):
-        for cell in range(cells.starts[pair], cells.starts[pair + 1]):
-            slot, clicks, skips = cells.slot[cell], cells.clicks[cell], cells.skips[cell]
-            x, heed = browsing[slot], browsing[heed_of[slot]] if link == BLEND else 1.0
-            p = chance(link, a, x, heed)
-            if link == PRODUCT:
-                # A skip is a trial of the document only if it was looked at.
-                looked, trials = skip_evidence((x - p) / (1 - p), a, leverage[pair])
-                tally(document_tallies, pair, clicks, 1.0, 1.0, a)
-                tally(document_tallies, pair, skips, 0.0, trials, a)
-                # Most showings say little of the slot, so EM crawls, and stalls near 1. Counting only the
-                # trials that inform gives the same answer by Newton's method, but may lower the objective.
-                shown = clicks + skips
-                trials = shown if score else shown * (a - p) / (_DAMPING * (1 - p))
-                count(browsing_tallies, slot, 1.0, clicks + skips * looked + (trials - shown) * x, trials)
-            elif link == ODDS:
-                # As if both were tried again and again until they agreed.
-                tries = 1 / (a * x + (1 - a) * (1 - x))
-                tally(document_tallies, pair, clicks, 1 + a * (1 - x) * tries, tries, a)
-                tally(document_tallies, pair, skips, a * (1 - x) * tries, tries, a)
-                count(browsing_tallies, slot, 1.0, clicks, 0.0)
-                count(browsing_tallies, slot, clicks + skips, x * (1 - a) * tries, tries)
-            else:
-                on_click, on_skip = heed * a / p, heed * (1 - a) / (1 - p)
-                tally(document_tallies, pair, clicks, on_click, on_click, a)
-                tally(document_tallies, pair, skips, 0.0, on_skip, a)
-                heeded, blind_clicks = clicks * on_click + skips * on_skip, clicks * (1 - on_click)
-                count(browsing_tallies, heed_of[slot], 1.0, heeded, clicks + skips)
-                count(browsing_tallies, slot, 1.0, blind_clicks, clicks + skips - heeded)
-            if score:
-                total += (clicks * np.log(p) if clicks else 0.0) + skips * np.log(1 - p)
+    for cell in range(len(cells.pair)):
+        pair, slot, clicks, skips = (
+            at(cells.pair[cell]),
+            at(cells.slot[cell]),
+            cells.clicks[cell],
+            cells.skips[cell],
+        )
+        a = documents[pair]
+        x, heed = browsing[slot], browsing[heed_of[slot]] if link == BLEND else 1.0
+        p = chance(link, a, x, heed)
+        if link == PRODUCT:
+            # A skip is a trial of the document only if it was looked at.
+            looked, trials = skip_evidence((x - p) / (1 - p), a, leverage[pair])
+            tally(document_tallies, pair, clicks, 1.0, 1.0, a)
+            tally(document_tallies, pair, skips, 0.0, trials, a)
+            # Most showings say little of the slot, so EM crawls, and stalls near 1. Counting only the
+            # trials that inform gives the same answer by Newton's method, but may lower the objective.
+            shown = clicks + skips
+            trials = shown if score else shown * (a - p) / (_DAMPING * (1 - p))
+            count(browsing_tallies, slot, 1.0, clicks + skips * looked + (trials - shown) * x, trials)
+        elif link == ODDS:
+            # As if both were tried again and again until they agreed.
+            tries = 1 / (a * x + (1 - a) * (1 - x))
+            tally(document_tallies, pair, clicks, 1 + a * (1 - x) * tries, tries, a)
+            tally(document_tallies, pair, skips, a * (1 - x) * tries, tries, a)
+            count(browsing_tallies, slot, 1.0, clicks, 0.0)
+            count(browsing_tallies, slot, clicks + skips, x * (1 - a) * tries, tries)
+        else:
+            on_click, on_skip = heed * a / p, heed * (1 - a) / (1 - p)
+            tally(document_tallies, pair, clicks, on_click, on_click, a)
+            tally(document_tallies, pair, skips, 0.0, on_skip, a)
+            heeded, blind_clicks = clicks * on_click + skips * on_skip, clicks * (1 - on_click)
+            count(browsing_tallies, heed_of[slot], 1.0, heeded, clicks + skips)
+            count(browsing_tallies, slot, 1.0, blind_clicks, clicks + skips - heeded)
+        if score:
+            total += (clicks * np.log(p) if clicks else 0.0) + skips * np.log(1 - p)
     return total
 
 
@@ -135,7 +101,7 @@ def walk(
         last = 0
         for kind in range(kinds):
             belief[kind] = shares[layout, kind]
-        for row in range(pages.starts[page], pages.starts[page + 1]):
+        for row in rows_of(pages, page):
             rank, p = min(rank_of(pages.position[row]), deepest), 0.0
             for kind in range(kinds):
                 own[kind] = chance(link, attractive[row], tables[layout, kind, rank, last], heed[layout])
@@ -161,7 +127,7 @@ def marginal(
         for kind in range(shares.shape[1]):
             last_at[:] = 0.0
             last_at[0] = shares[layout, kind]
-            for row in range(pages.starts[page], pages.starts[page + 1]):
+            for row in rows_of(pages, page):
                 rank, p = min(rank_of(pages.position[row]), deepest), 0.0
                 for last in range(rank + 1):
                     slot = tables[layout, kind, rank, last]

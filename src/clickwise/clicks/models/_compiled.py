@@ -1,7 +1,7 @@
 """What every kernel shares: how it is compiled, and how it reports what it saw of a parameter."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -27,11 +27,17 @@ class Step(NamedTuple):
     """Whether to return the log-likelihood."""
 
 
+@kernel(inline="always")
+def at(index: Any) -> Any:
+    """An index that cannot be negative, which spares a hot loop the test for counting from the end."""
+    return np.uint64(index)
+
+
 @kernel()
 def count(tallies: np.ndarray, index: int, weight: float, successes: float, trials: float) -> None:
     """Add the expected successes and trials of `weight` like observations."""
-    tallies[index, SUCCESSES] += weight * successes
-    tallies[index, TRIALS] += weight * trials
+    tallies[at(index), SUCCESSES] += weight * successes
+    tallies[at(index), TRIALS] += weight * trials
 
 
 @kernel()
@@ -40,10 +46,10 @@ def tally(tallies: np.ndarray, index: int, weight: float, successes: float, tria
     error = successes - trials * p
     # Over p(1 - p), this is how many plain trials would bend the likelihood as much as this observation.
     evidence = error * (error + 2 * p - 1)
-    tallies[index, SUCCESSES] += weight * successes
-    tallies[index, TRIALS] += weight * trials
-    tallies[index, SQUARED_ERRORS] += weight * error * error
-    tallies[index, SQUARED_EVIDENCE] += weight * evidence * evidence
+    tallies[at(index), SUCCESSES] += weight * successes
+    tallies[at(index), TRIALS] += weight * trials
+    tallies[at(index), SQUARED_ERRORS] += weight * error * error
+    tallies[at(index), SQUARED_EVIDENCE] += weight * evidence * evidence
 
 
 @kernel()

@@ -23,6 +23,9 @@ from clickwise.data.partitions import Partitions
 _PLAIN_ROUNDS = 2
 # A leap is taken back if the step after it is this many times larger than the one before.
 _SETBACK = 4
+# Where the log cannot settle the priors, they wander, and rounding errors grow. They are at rest too once a
+# gain within this factor of the tolerance has not been halved for this many rounds.
+_NEARLY, _PATIENCE = 300, 12
 # What a trial tells of its prior's spread, beside what it tells of the mean.
 _SPREAD_WEIGHT = 0.2
 
@@ -90,7 +93,7 @@ class EM:
         """Move the parameters and their priors together, until both rest. Return whether they did."""
         families = len(learned_spreads)
         means, spreads = Block(self.prior.mean), Block(np.full(families, START_SPREAD / (1 + START_SPREAD)))
-        last_gain = np.inf
+        last_gain, to_halve, halved_at = np.inf, np.inf, 0
         for count in range(max_rounds):
             move = self._anderson.next_move()
             means.move(move)
@@ -110,12 +113,15 @@ class EM:
                 continue
             self._anderson.accept(move.free, products)
             last_gain = gain
-            if gain <= least_gain:
-                break
+            if gain < to_halve / 2:
+                to_halve, halved_at = gain, count
+            if gain <= least_gain or (gain <= _NEARLY * least_gain and count >= halved_at + _PATIENCE):
+                self._anderson.restart()
+                return True
             if count < _PLAIN_ROUNDS:
                 self._anderson.restart()
         self._anderson.restart()
-        return last_gain <= least_gain
+        return False
 
     def climb(self, least_gain: float, max_rounds: int) -> tuple[list[float], bool]:
         """Raise the objective under fixed priors. Return its history, and whether it converged."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clickwise.clicks.models._compiled import kernel
+from clickwise.clicks.models._compiled import at, kernel
 from clickwise.data.log import ClickLog
 from clickwise.data.partitions import InMemory
 
@@ -35,6 +35,11 @@ def rank_of(position: int) -> int:
     return EXACT_RANKS + 1 + int(_RANKS_PER_DOUBLING * np.log2(position / EXACT_RANKS))
 
 
+@kernel(inline="always")
+def rows_of(pages: Pages, page: int) -> range:
+    return range(at(pages.starts[page]), at(pages.starts[page + 1]))
+
+
 def ranks_of(positions: np.ndarray) -> NDArray[np.int32]:
     table = np.array([rank_of(position) for position in range(positions.max(initial=0) + 1)], np.int32)
     return table[positions]
@@ -60,28 +65,38 @@ def cut_by_query(log: ClickLog) -> InMemory[tuple[Pages, slice]]:
 
     def gather(index: int) -> tuple[Pages, slice]:
         chosen = members[min(index, len(members) - 1)]
-        pages = take(pages_of(log), chosen, log.starts[chosen + 1], first_pair[index])
+        pages = take(pages_of(log), chosen, log.starts[chosen], log.starts[chosen + 1])
+        pages.pair[:] -= np.int32(first_pair[index])
         return pages, slice(int(first_pair[index]), int(first_pair[index + 1]))
 
     return InMemory(range(len(first_query) - 1)).map(gather)
 
 
 @kernel()
-def take(pages: Pages, chosen: np.ndarray, stops: np.ndarray, first_pair: int) -> Pages:
-    """The chosen pages, each down to its row of `stops`."""
+def take(pages: Pages, chosen: np.ndarray, firsts: np.ndarray, stops: np.ndarray) -> Pages:
+    """The chosen pages, each from its row of `firsts` down to its row of `stops`."""
     starts = np.zeros(len(chosen) + 1, np.int64)
     layout, weight = np.empty(len(chosen), np.int32), np.empty(len(chosen))
     for new, old in enumerate(chosen):
-        starts[new + 1] = starts[new] + stops[new] - pages.starts[old]
+        starts[new + 1] = starts[new] + stops[new] - firsts[new]
         layout[new], weight[new] = pages.layout[old], pages.weight[old]
-    position, pair = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32)
-    click = np.empty(starts[-1], np.uint8)
-    for new, old in enumerate(chosen):
-        shift = pages.starts[old] - starts[new]
-        for row in range(starts[new], starts[new + 1]):
-            position[row], click[row] = pages.position[row + shift], pages.click[row + shift]
-            pair[row] = pages.pair[row + shift] - first_pair
-    return Pages(starts, position, click, pair, layout, weight)
+    return Pages(
+        starts,
+        _runs(pages.position, firsts, starts),
+        _runs(pages.click, firsts, starts),
+        _runs(pages.pair, firsts, starts),
+        layout,
+        weight,
+    )
+
+
+@kernel()
+def _runs(column: np.ndarray, firsts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    taken = np.empty(starts[-1], column.dtype)
+    for new, first in enumerate(firsts):
+        for row in range(starts[new + 1] - starts[new]):
+            taken[at(starts[new] + row)] = column[at(first + row)]
+    return taken
 
 
 def merge_identical(pages: Pages) -> Pages:
@@ -90,7 +105,7 @@ def merge_identical(pages: Pages) -> Pages:
     kept = np.flatnonzero(weight)
     if len(kept) > 0.9 * len(weight):
         return pages
-    return take(pages._replace(weight=weight), kept, pages.starts[kept + 1], 0)
+    return take(pages._replace(weight=weight), kept, pages.starts[kept], pages.starts[kept + 1])
 
 
 @kernel()
@@ -100,7 +115,7 @@ def _merged_weights(pages: Pages) -> np.ndarray:
     table = np.full(size, -1, np.int32)
     for page in range(len(weight)):
         code = 0
-        for row in range(pages.starts[page], pages.starts[page + 1]):
+        for row in rows_of(pages, page):
             code = code * 1_000_003 + 2 * pages.pair[row] + pages.click[row]
         entry = code % size
         # On a collision the newer page takes the entry: merging may miss a twin, but is never wrong.
@@ -133,8 +148,8 @@ def sum_showings(pages: Pages, n_pairs: int) -> np.ndarray:
     """Per pair, weighted sums of 1, of its position and of the weight of one showing."""
     sums = np.zeros((n_pairs, 3))
     for page, weight in enumerate(pages.weight):
-        for row in range(pages.starts[page], pages.starts[page + 1]):
-            pair = pages.pair[row]
+        for row in rows_of(pages, page):
+            pair = at(pages.pair[row])
             sums[pair, SHOWINGS] += weight
             sums[pair, POSITIONS] += weight * pages.position[row]
             sums[pair, SQUARED_WEIGHTS] += weight * min(weight, 1.0)

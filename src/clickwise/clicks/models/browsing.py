@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from clickwise.clicks.models import _browsing_kernels as kernels
+from clickwise.clicks.models._cells import merge_cells
 from clickwise.clicks.models._compiled import TALLIES, Step
 from clickwise.clicks.models._pages import Pages
 from clickwise.clicks.models.base import PerRow
@@ -45,13 +46,13 @@ class BrowsingModel(ParametricModel):
     def _start(self, distance: np.ndarray) -> np.ndarray:
         return 0.99 * distance**-0.7
 
-    def _prepare(self, pages: Pages, n_pairs: int) -> Any:
+    def _prepare(self, pages: Pages) -> Any:
         slot = kernels.slot_per_row(
             pages, np.ascontiguousarray(self._index[self.slot_parameter][:, self._slots])
         )
         if not self.document_parameters:
-            pages, n_pairs = pages._replace(pair=np.zeros_like(pages.pair)), 1
-        return kernels.merge_cells(pages, slot, n_pairs, len(self._browsing))
+            pages = pages._replace(pair=np.zeros_like(pages.pair))
+        return merge_cells(pages, slot, len(self._browsing))
 
     def _expect(self, data: Any, step: Step) -> float:
         if not self.document_parameters:
@@ -160,8 +161,8 @@ class DCTR(BrowsingModel):
         self._slots = np.zeros((self._depth + 1, self._depth + 1), np.int64)
         return {}
 
-    def _prepare(self, pages: Pages, n_pairs: int) -> Any:
-        return kernels.merge_cells(pages, np.zeros_like(pages.pair), n_pairs, 1)
+    def _prepare(self, pages: Pages) -> Any:
+        return merge_cells(pages, np.zeros_like(pages.pair), 1)
 
     def _expect(self, data: Any, step: Step) -> float:
         return super()._expect(

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from clickwise.clicks.models import _chain_kernels as kernels
+from clickwise.clicks.models._chain_pages import Links, cut_at_last_click
 from clickwise.clicks.models._compiled import SUCCESSES, TALLIES, TRIALS, Step
-from clickwise.clicks.models._pages import Pages, merge_identical, ranks_of, take
+from clickwise.clicks.models._pages import Pages, ranks_of, take
 from clickwise.clicks.models.base import PerRow
 from clickwise.clicks.models.parametric import Family, ParametricModel
 from clickwise.data.log import ClickLog
@@ -30,35 +31,40 @@ class ChainModel(ParametricModel):
     def _families(self) -> dict[str, Family]:
         return {}
 
-    def _links(self) -> kernels.Links:
-        layouts, size = len(self._layouts), len(self._browsing) + 2
-        skip, click, satisfaction = (np.asarray(index) % size for index in self._reads_on())
-        by_rank = np.broadcast_to(click if click.ndim == 2 else click[..., None], (layouts, self._depth))
-        return kernels.Links(
-            np.full(layouts, skip), np.pad(by_rank, ((0, 0), (1, 0))).copy(), np.full(layouts, satisfaction)
-        )
+    def _links(self) -> Links:
+        shape, size = (len(self._layouts), self._depth), len(self._browsing) + 2
+        indices = map(np.asarray, self._reads_on())
+        tables = [np.broadcast_to(own if own.ndim == 2 else own[..., None], shape).ravel() for own in indices]
+        distinct, situation = np.unique(np.array(tables) % size, axis=1, return_inverse=True)
+        by_rank = np.pad(situation.reshape(shape), ((0, 0), (1, 0)), mode="edge")
+        skip, click, satisfaction = np.ascontiguousarray(distinct)
+        return Links(skip, click, satisfaction, np.ascontiguousarray(by_rank, np.int32))
 
-    def _prepare(self, pages: Pages, n_pairs: int) -> Any:
-        return merge_identical(pages), self._links()
+    def _prepare(self, pages: Pages) -> Any:
+        return cut_at_last_click(pages, self._links())
 
     def _expect(self, data: Any, step: Step) -> float:
         names = self.document_parameters
         satisfaction_at = names.index(self.satisfied_by) if self.satisfied_by else -1
         values = np.append(step.browsing, _CONSTANTS)
         padded = step._replace(browsing=values, browsing_tallies=np.zeros((len(values), TALLIES)))
-        likelihood = kernels.expect_chain(data[0], data[1], len(names), satisfaction_at, padded)
+        likelihood = kernels.expect_heads(data.heads, data.links, len(names), satisfaction_at, padded)
+        likelihood += kernels.expect_tails(data.tails, data.links, len(names), satisfaction_at, padded)
         step.browsing_tallies[:] = padded.browsing_tallies[:NEVER]
         return likelihood
 
     def _chances(self, log: ClickLog, pages: Pages) -> tuple[PerRow, np.ndarray, PerRow]:
         """Attractiveness, and the chances of reading on after a skip and after a click."""
         documents = dict(zip(self.document_parameters, self._per_row(log), strict=True))
-        skip, click, satisfaction = (np.append(self._browsing, _CONSTANTS)[index] for index in self._links())
+        *links, situation = self._links()
+        skip, click, satisfaction = (
+            np.append(self._browsing, _CONSTANTS)[index][situation] for index in links
+        )
         layout = log.per_row(pages.layout)
         after_click = click[layout, np.minimum(ranks_of(log.position), self._depth)]
         if self.satisfied_by:
-            after_click += documents[self.satisfied_by] * (satisfaction[layout] - after_click)
-        return documents["attractiveness"], skip, after_click
+            after_click += documents[self.satisfied_by] * (satisfaction[layout, 0] - after_click)
+        return documents["attractiveness"], skip[:, 0].copy(), after_click
 
     def _given_above(self, log: ClickLog) -> PerRow:
         pages = self._pages(log)
@@ -85,11 +91,11 @@ class Cascade(ChainModel):
     def _reads_on(self) -> tuple[Any, Any, Any]:
         return ALWAYS, NEVER, NEVER
 
-    def _prepare(self, pages: Pages, n_pairs: int) -> Any:
+    def _prepare(self, pages: Pages) -> Any:
         # The model cannot explain a second click, so it learns nothing from below the first.
         clicks = np.append(np.flatnonzero(pages.click), len(pages.click))
         stops = np.minimum(clicks[np.searchsorted(clicks, pages.starts[:-1])] + 1, pages.starts[1:])
-        return super()._prepare(take(pages, np.arange(len(stops)), stops, 0), n_pairs)
+        return super()._prepare(take(pages, np.arange(len(stops)), pages.starts[:-1], stops))
 
 
 class CountableChain(ChainModel):
@@ -105,20 +111,26 @@ class CountableChain(ChainModel):
     def _expect(self, data: Any, step: Step) -> float:
         if not self.settings["counting"]:
             return super()._expect(data, step)
-        pages, links = data
-        page = np.repeat(np.arange(len(pages.weight)), np.diff(pages.starts))
-        last = pages.starts[1:] - 1
-        clicks = np.flatnonzero(pages.click)
-        last[page[clicks]] = clicks
-        looked = np.flatnonzero(np.arange(len(page)) <= last[page])
-        own = len(self.document_parameters) * pages.pair
-        stopped, weight = clicks == last[page[clicks]], pages.weight[page]
-        counts = [(step.document_tallies, own[looked], weight[looked], pages.click[looked])]
+        heads, tails, links = data
+        width, lengths, first = len(self.document_parameters), np.diff(tails.starts), tails.starts[:-1]
+        stopped = tails.click[first] > 0
+        looked = np.repeat(~stopped, lengths) | (tails.click > 0)
+        counts = [
+            (step.document_tallies, width * heads.pair, heads.clicks, 1),
+            (step.document_tallies, width * heads.pair, heads.skips, 0),
+            (
+                step.document_tallies,
+                width * tails.pair,
+                np.repeat(tails.weight, lengths) * looked,
+                tails.click,
+            ),
+        ]
         if self.satisfied_by:
-            counts.append((step.document_tallies, own[clicks] + 1, weight[clicks], stopped))
+            counts.append((step.document_tallies, width * heads.pair + 1, heads.clicks, 0))
+            counts.append((step.document_tallies, width * tails.pair[first] + 1, tails.weight * stopped, 1))
         else:
-            index = links.after_click[pages.layout[page[clicks]], ranks_of(pages.position[clicks])]
-            counts.append((step.browsing_tallies, index, weight[clicks], ~stopped))
+            counts.append((step.browsing_tallies, links.after_click[heads.slot], heads.clicks, 1))
+            counts.append((step.browsing_tallies, links.after_click[tails.layout], tails.weight * stopped, 0))
         for tallies, index, trials, success in counts:
             tallies[:, TRIALS] += np.bincount(index, trials, len(tallies))
             tallies[:, SUCCESSES] += np.bincount(index, trials * success, len(tallies))

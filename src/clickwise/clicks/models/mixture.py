@@ -62,7 +62,7 @@ class Mixture(BrowsingModel):
         taken = np.pad(browsing[self._index["share"]], ((0, 0), (0, 1)), constant_values=1.0)
         return taken * np.cumprod(np.pad(1 - taken[:, :-1], ((0, 0), (1, 0)), constant_values=1.0), axis=1)
 
-    def _prepare(self, pages: Pages, n_pairs: int) -> Any:
+    def _prepare(self, pages: Pages) -> Any:
         pages = merge_identical(pages)
         return pages, kernels.slot_per_row(pages, np.ascontiguousarray(self._index["kind 0"][:, self._slots]))
 

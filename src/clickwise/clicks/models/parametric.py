@@ -80,7 +80,7 @@ class ParametricModel(ClickModel):
         """The browsing parameters, for pages of `self._depth` ranks."""
 
     @abstractmethod
-    def _prepare(self, pages: Pages, n_pairs: int) -> Any:
+    def _prepare(self, pages: Pages) -> Any:
         """The pages in the form that `_expect` reads."""
 
     @abstractmethod
@@ -97,7 +97,7 @@ class ParametricModel(ClickModel):
             pages, own = item[0]._replace(layout=recode[item[0].layout]), item[1]
             showings = sum_showings(pages, own.stop - own.start)
             unknowns, state = self._unknowns(showings, None if recalled is None else recalled[:, own])
-            return Part(self._prepare(pages, len(showings)), unknowns, state), showings[:, SHOWINGS]
+            return Part(self._prepare(pages), unknowns, state), showings[:, SHOWINGS]
 
         with progress.step(f"Fitting {self.name}"):
             made = cut_by_query(log).map(make)

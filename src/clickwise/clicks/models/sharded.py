@@ -96,7 +96,7 @@ def _make_part(
         code = pl.int_range(hot.height, hot.height + pairs.height, eager=True)
     pages = pages._replace(pair=code.cast(pl.Int32).to_numpy()[pages.pair])
     unknowns, state = model._unknowns(showings, earlier._recall(pairs) if earlier else None)
-    return Part(model._prepare(pages, hot.height + pairs.height), unknowns, state)
+    return Part(model._prepare(pages), unknowns, state)
 
 
 def _own_documents(
