@@ -40,7 +40,9 @@ def every_outcome(orders, **slots):
 def estimates(shown, placement, doc, guess=0.4, extra=()):
     guesses = np.full(len(doc), guess)
     prediction = Prediction(guesses, guesses * CURVE[shown.slot], guesses * CURVE[shown.slot])
-    tally = tally_logged(shown) | tally_reweighted(shown, placement, doc, None, prediction) | dict(extra)
+    tally = (
+        tally_logged(shown) | tally_reweighted(shown, placement, doc, None, lambda: prediction) | dict(extra)
+    )
     return {row.name: row for row in estimate_worth(tally)}, tally
 
 
@@ -95,6 +97,18 @@ def test_a_result_that_was_never_shown_is_guessed_at_and_widens_the_interval():
     assert found["ips"].value == pytest.approx(0.575)
     assert found["dr"].value == pytest.approx(0.575 + 0.5 * 0.2)
     assert found["dr"].low < 0.575 < 0.575 + 0.5 * 0.8 < found["dr"].high
+
+
+def test_an_end_is_one_sided_where_the_other_end_cannot_miss():
+    doc, shown = every_outcome([(0, 1, 2)])
+    found, _ = estimates(shown, reversing(doc), doc, guess=0.1)
+    robust, predicted, one_sided = found["dr"], found["click-model"], 1.2816 / 1.6449
+    assert predicted.low == predicted.value == pytest.approx(0.175)
+    assert predicted.high - robust.value == pytest.approx(one_sided * (robust.high - robust.value), rel=1e-3)
+
+    covered = estimates(shown, Placement(np.array([0, 2, 1])[shown.slot], doc), doc)[1]
+    plain, with_gap = (estimate_worth(covered | {"uncovered stake": stake})[1] for stake in (0, 1e5))
+    assert with_gap.value - with_gap.low == pytest.approx(one_sided * (plain.value - plain.low), rel=1e-3)
 
 
 def test_the_interval_spans_the_answers_of_the_plausible_curves():

@@ -7,7 +7,7 @@ This file sums one log, or one part of it. `worth` turns the sums into estimates
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -136,18 +136,23 @@ class Showings:
         """
         if self.compared is None:
             return np.zeros(len(self.slots.draws))
-        group, exposure = self.compared[self.clicked], self._compared_exposure
+        group, (exposure, in_slots) = self.compared[self.clicked], self._compared_exposure
         earned = per_click * self.row_weight[self.clicked] * (group > 0)
         rate = np.bincount(group, earned, len(exposure)) / np.maximum(exposure, 1e-300)
-        by_slot = np.bincount(self.slot[self.clicked], earned, len(self.slot_value))
-        by_slot = by_slot - np.bincount(self.slot, rate[self.compared] * self.exposure, len(by_slot))
+        by_slot = np.bincount(self.slot[self.clicked], earned, len(self.slot_value)) - in_slots @ rate
         errors = np.log(self.slots.draws)
         return (errors - errors.mean(axis=0)) @ by_slot
 
     @cached_property
-    def _compared_exposure(self) -> np.ndarray:
+    def _compared_exposure(self) -> tuple[np.ndarray, sparse.coo_array]:
+        """Of each group: in all, and by slot."""
         assert self.compared is not None
-        return np.bincount(self.compared, self.exposure)
+        shape = (len(self.slot_value), int(self.compared.max()) + 1)
+        rows = slice(None) if self.compared.all() else np.flatnonzero(self.compared)
+        group, exposure = self.compared[rows], self.exposure[rows]
+        return np.bincount(group, exposure, shape[1]), sparse.coo_array(
+            (exposure, (self.slot[rows], group)), shape
+        )
 
     def attractive(self, unit: np.ndarray | None) -> Floats:
         """Per page: an estimate of how many attractive results it has, from each unit's pooled clicks."""
@@ -195,24 +200,26 @@ class _Reweighting:
 
     def shifts(self) -> Floats:
         shown, (placed, unit) = self.shown, self.placement
-        clicked, number = np.unique(self.clicked_unit, return_inverse=True)
-        clicks = np.bincount(number, shown.row_weight[shown.clicked])
-        number_of_unit = np.full(len(self.stake), -1, np.int32)
+        clicks = np.bincount(self.clicked_unit, shown.row_weight[shown.clicked])
+        clicked = np.flatnonzero(clicks)
+        number_of_unit = np.full(len(self.stake), len(clicked), np.int32)
         number_of_unit[clicked] = np.arange(len(clicked))
 
         def by_slot(number: np.ndarray, values: np.ndarray) -> sparse.csr_array:
             """A row per unit that has a click."""
-            rows = np.flatnonzero(number >= 0)
-            shape = (len(clicked), len(shown.slot_value))
-            if len(rows) < shape[0] * shape[1]:
-                return sparse.csr_array((values[rows], (number[rows], shown.slot[rows])), shape)
-            cells = np.bincount(number[rows] * shape[1] + shown.slot[rows], values[rows], shape[0] * shape[1])
-            return sparse.csr_array(cells.reshape(shape), dtype=np.float64)
+            count, width = len(clicked), len(shown.slot_value)
+            if count * width > len(number):
+                rows = np.flatnonzero(number < count)
+                return sparse.csr_array((values[rows], (number[rows], shown.slot[rows])), (count, width))
+            cell = number * np.int64(width)
+            cell += shown.slot
+            cells = np.bincount(cell, values, count * width)[: count * width]
+            return sparse.csr_array(cells.reshape(count, width), dtype=np.float64)
 
         logged = by_slot(
             number_of_unit[: len(placed)] if unit is None else number_of_unit[unit], shown.exposure
         )
-        logged.data *= np.repeat(clicks / self.exposure[clicked] ** 2, np.diff(logged.indptr))
+        logged.data *= np.repeat(clicks[clicked] / self.exposure[clicked] ** 2, np.diff(logged.indptr))
         return shown.shifts(logged.T @ by_slot(number_of_unit[placed], shown.stake))
 
 
@@ -240,9 +247,12 @@ def tally_reweighted(
     new: Placement,
     document: np.ndarray,
     old: Reordered | None = None,
-    prediction: Prediction | None = None,
+    predict: Callable[[], Prediction] | None = None,
 ) -> Tally:
-    """For IPS and its kin. `document` is a code per row, and `old` is by default the logged order."""
+    """For IPS and its kin. `document` is a code per row, and `old` is by default the logged order.
+
+    `predict` is called last, so that a click model can be fitted meanwhile.
+    """
     placed, repeats = _Reweighting(shown, new), shown.row_weight[shown.clicked]
     old_slot = shown.slot
     if old is not None:
@@ -263,7 +273,8 @@ def tally_reweighted(
         "uncovered stake": placed.stake[placed.exposure == 0].sum(),
         "squared weights": (repeats * np.minimum(repeats, 1)) @ placed.weights**2,
     }
-    if prediction is not None:
+    if predict is not None:
+        prediction = predict()
         columns["robust"], guessed = placed.doubly_robust(prediction.attractiveness)
         columns["predicted new"] = sum_by_list(prediction.new, shown.starts)
         columns["predicted old"] = sum_by_list(prediction.old, shown.starts)

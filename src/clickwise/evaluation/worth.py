@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from clickwise.evaluation.offline import Tally
-from clickwise.evaluation.significance import LEVEL, Estimate, student_estimate
+from clickwise.evaluation.significance import LEVEL, Estimate, Z, student_estimate
 from clickwise.evaluation.sums import PAGES, Mix, Sums, added
 
 # Replay is left out with fewer pages than this.
 _FEW = 30
 _MOST_EXPLAINED = 0.9
+# In standard errors, from a one-sided interval's reach to a two-sided one's.
+_REACHES = np.linspace(special.ndtri(LEVEL), Z, 100)
 
 
 class Worth(NamedTuple):
@@ -88,12 +91,14 @@ class _Finish:
         has_model = "robust" in sums.names
         if has_model:
             slack = (tally["guessed"], max(good * tally["guessed stake"] - tally["guessed"], 0.0))
-            yield (robust := self.worth("dr", sums, _Terms({"robust": 1}, new.shifts, slack), old))
+            robust = _Terms({"robust": 1}, new.shifts, slack)
+            yield self.worth("dr", sums, robust, old)
         yield self.worth("ips", sums, new, old)
         yield self.worth("snips", sums, _normalised(sums, new), _normalised(sums, old))
         if has_model:
-            predicted = (_Terms({f"predicted {side}": 1}, 0 * new.shifts) for side in ("new", "old"))
-            yield _reaching(self.worth("click-model", sums, *predicted), robust)
+            # A model cannot see its own error, so its interval comes from what the clicks allow.
+            claim = sums["predicted new"], sums["predicted new"] - sums["predicted old"]
+            yield self.worth("click-model", sums, robust, old, claim)._replace(p_value=None)
 
     def replayed(self) -> Iterator[Worth]:
         sums = self.tally.get("replay")
@@ -109,15 +114,23 @@ class _Finish:
         if min(sums["new matched"], sums["old matched"]) >= _FEW:
             yield self.worth("replay-page", sums, *(terms(_matches(sums, side)) for side in ("new", "old")))
 
-    def worth(self, name: str, sums: Sums, new: _Terms, old: _Terms | None = None) -> Worth:
+    def worth(
+        self,
+        name: str,
+        sums: Sums,
+        new: _Terms,
+        old: _Terms | None = None,
+        claim: tuple[float, float] | tuple[None, None] = (None, None),
+    ) -> Worth:
+        """`claim` holds totals to report in place of those of `new` and of its difference from `old`."""
         every_page = self.tally["logged"]
         searches = self.tally["searches"] * sums[PAGES] / every_page[PAGES]
         count = sums.count if np.isclose(searches, sums[PAGES]) else round(searches)
-        difference = old and _estimate(sums, new.minus(old), searches)
-        return Worth.of(name, _estimate(sums, new, searches), difference, count)
+        difference = old and _estimate(sums, new.minus(old), searches, claim[1])
+        return Worth.of(name, _estimate(sums, new, searches, claim[0]), difference, count)
 
 
-def _estimate(sums: Sums, terms: _Terms, searches: float) -> Estimate:
+def _estimate(sums: Sums, terms: _Terms, searches: float, claim: float | None) -> Estimate:
     """The mean per search. The interval spans chance, doubt about the curve, and gaps in coverage."""
     total, variance, freedom = sums.total(terms.mix)
     errors = student_estimate(0.0, 1.0, freedom).high
@@ -126,13 +139,30 @@ def _estimate(sums: Sums, terms: _Terms, searches: float) -> Estimate:
     drifts = drifts * min(1.0, np.sqrt(_MOST_EXPLAINED * variance / max(drifts.var(), 1e-300)))
     reach = errors * np.sqrt(max(variance - drifts.var(), 0))
     low, middle, high = np.quantile(shifts + drifts, 0.5 + LEVEL * np.array([-0.5, 0, 0.5]))
-    below = max(np.hypot(middle - low, reach) - middle, 0) + terms.slack[0]
-    above = max(np.hypot(high - middle, reach) + middle, 0) + terms.slack[1]
+    down = max(np.hypot(middle - low, reach) - middle, 0)
+    up = max(np.hypot(high - middle, reach) + middle, 0)
+    least, most = total - terms.slack[0], total + terms.slack[1]
+    total = total if claim is None else claim
+    below = max(total - least + down * _narrowing(up, most - least, total - least), 0)
+    above = max(most - total + up * _narrowing(down, most - least, most - total), 0)
     # Rounding makes the difference between two equal rankings exactly 0.
     value, below, above = (round(float(each / searches), 12) + 0.0 for each in (total, below, above))
     # The p-value is that of a normal error which would give the interval's end nearer to 0.
     error = (below if value > 0 else above) / errors
     return Estimate(value, value - below, value + above, student_estimate(value, error**2, freedom).p_value)
+
+
+def _narrowing(far_reach: float, gap: float, held: float) -> float:
+    """The share of its usual reach that one end of an interval needs (Imbens and Manski 2004).
+
+    The truth lies anywhere in a `gap` between two bounds. If it is at this one, the far end is `gap` further
+    off than usual, or `held` away if the interval is stretched to hold a value. It then misses there less
+    often, which leaves more of the permitted misses to this end.
+    """
+    if not 0 < far_reach < np.inf:
+        return 1.0
+    far = np.maximum(_REACHES + gap * Z / far_reach, held * Z / far_reach)
+    return float(np.interp(LEVEL, special.ndtr(_REACHES) - special.ndtr(-far), _REACHES)) / Z
 
 
 def _normalised(sums: Sums, plain: _Terms) -> _Terms:
@@ -151,12 +181,3 @@ def _matches(sums: Sums, side: str) -> Mix:
     """The mean over whole pages that match. Dividing by the matches that occurred takes their luck out."""
     mean, scale = sums[f"{side} kept earned"] / sums[f"{side} kept"], sums[PAGES] / sums[f"{side} kept"]
     return {PAGES: mean, f"{side} kept earned": scale, f"{side} kept": -scale * mean}
-
-
-def _reaching(predicted: Worth, measured: Worth) -> Worth:
-    """A model cannot see its own error, so its interval is stretched over what the clicks allow."""
-    ends: dict[str, Any] = {
-        name: outer(getattr(predicted, name), getattr(measured, name))
-        for name, outer in (("low", min), ("high", max), ("difference_low", min), ("difference_high", max))
-    }
-    return predicted._replace(**ends, p_value=None)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -198,14 +198,14 @@ class Evaluator:
         log = log if keep.all() else log.select_pages(keep)
         with ThreadPoolExecutor(1) as background:
             fitted = background.submit(self._fitted, log)
-            return Part(self.tally_placed(log, curves, ranking.place(log), fitted), votes, left_out)
+            return Part(self.tally_placed(log, curves, ranking.place(log), fitted.result), votes, left_out)
 
     def tally_placed(
         self,
         log: ClickLog,
         curves: Curves,
         new: Placed | None = None,
-        fitted: Future[ClickModel] | None = None,
+        fitted: Callable[[], ClickModel] | None = None,
     ) -> Tally:
         old, tally = Logged.of(log), {"pages": log.n_pages}
         if new is not None:
@@ -214,7 +214,7 @@ class Evaluator:
             )
         with ThreadPoolExecutor(1) as background:
             labelled = background.submit(self._tally_labels, old.pages, new and new.pages)
-            tally |= tally_clicks(log, curves, self.metric, old, new, fitted.result() if fitted else None)
+            tally |= tally_clicks(log, curves, self.metric, old, new, fitted)
             return tally | labelled.result()
 
     def finish(self, parts: Iterable[Part], curves: Curves) -> Evaluation:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from clickwise.data.log import ClickLog
-from clickwise.evaluation.metrics import Judged, metric
+from clickwise.evaluation.metrics import Hits, Judged, metric
 from clickwise.evaluation.offline import Tally
 from clickwise.evaluation.sums import Sums
 from clickwise.evaluation.worth import Worth
@@ -28,9 +28,9 @@ def tally_labels(old: ClickLog, new: ClickLog | None, labels: pl.DataFrame, metr
     columns = {}
     for side, log in {"old": old, **({} if new is None else {"new": new})}.items():
         entry = listed.entry_of_row(log)
-        ranked = np.append(grades, 0.0)[entry]
+        hits = Hits.of(np.append(grades, 0.0)[entry], log.starts)
         for name in metrics:
-            summed = np.bincount(listed.of_page, metric(name, ranked, log.starts, judged))
+            summed = np.bincount(listed.of_page, metric(name, hits, log.starts, judged))
             columns[f"{side} {name}"] = summed[pages > 0] / pages[pages > 0]
     bundle = None if listed.by_query else bundles_of(old)
     return {

@@ -1,7 +1,8 @@
 """The offline estimators, applied to a log."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -34,15 +35,17 @@ def tally_clicks(
     metric: str,
     old: Logged,
     new: Placed | None = None,
-    click_model: ClickModel | None = None,
+    click_model: Callable[[], ClickModel] | None = None,
 ) -> Tally:
-    """A fitted `click_model` adds its own prediction, and the doubly robust estimate."""
+    """`click_model` gives a fitted one, which adds its own prediction, and the doubly robust estimate."""
     shown = _showings(log, curves, metric, _compared(log, curves, old.design))
-    tally = tally_logged(shown)
     if new is None:
-        return tally
-    prediction = None if click_model is None else _predicted(click_model, shown, new.pages, old.pages)
-    tally |= tally_reweighted(shown, new.placement, log.pair, old.restored, prediction)
+        return tally_logged(shown)
+    with ThreadPoolExecutor(1) as background:
+        predict = None
+        if click_model is not None:
+            predict = background.submit(_predicted, click_model, shown, new.pages, old.pages).result
+        tally = tally_logged(shown) | tally_reweighted(shown, new.placement, log.pair, old.restored, predict)
     design = old.design
     rows, planned = design.rows[design.shuffled], design.planned
     return tally | tally_replay(
@@ -62,7 +65,7 @@ def bundles_of(log: ClickLog) -> np.ndarray | None:
     """Per page: its user's bundle (see `Sums`), or -1."""
     if not log.has("user") or log.kind != "pages":
         return None
-    user = log.pages["user"]
+    user = log.table["user"].gather(log.starts[:-1])
     known = user.drop_nulls().unique()
     if known.is_empty():
         return None
@@ -70,7 +73,8 @@ def bundles_of(log: ClickLog) -> np.ndarray | None:
     return user.replace_strict(known, bundle, default=-1, return_dtype=pl.Int64).to_numpy()
 
 
-def _predicted(model: ClickModel, shown: Showings, new: ClickLog, old: ClickLog) -> Prediction:
+def _predicted(fitted: Callable[[], ClickModel], shown: Showings, new: ClickLog, old: ClickLog) -> Prediction:
+    model = fitted()
     attractiveness = model.attractiveness(new)
     if shown.slots.discount is None:
         return Prediction(attractiveness, model.predict(new), model.predict(old))
