@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from clickwise.personal import _kernels
-from clickwise.personal.blend import adapt, click_record, engine_scores, fit_choices, shipped_blend
+from clickwise.personal.blend import Choice, adapt, click_record, engine_scores, fit_choices, shipped_blend
 from clickwise.personal.histories import Histories
 from clickwise.personal.interests import SMALL_PROFILE, Interests
 from clickwise.personal.profile_data import ProfileData, phrase_ids
@@ -134,7 +134,7 @@ def simulated_clicks(blend, true_weights, count=300):
         order = np.argsort(-(base + inputs @ blend.weights))
         appeal = (base + inputs @ true_weights)[order] + engine_scores(10)
         clicks.append(click_record(inputs[order], base[order], int(np.argmax(appeal + rng.gumbel(size=10)))))
-    return clicks
+    return list(map(Choice.of, clicks))
 
 
 def test_clicks_move_the_weights_to_the_persons_own():

@@ -4,6 +4,78 @@ import numpy as np
 from numba import njit
 
 _SLOTS = 4096
+_SPACE = ord(" ")
+_FNV_START, _FNV_PRIME = 0xCBF29CE484222325 - 2**64, 0x100000001B3
+
+
+@njit(cache=True, nogil=True)
+def find_words(text: np.ndarray) -> np.ndarray:
+    """Four rows: the line, the start, the end and the FNV-1a hash of each word. Every line must end."""
+    found = np.empty((4, len(text) // 2), np.int64)
+    count = line = begin = 0
+    mixed = _FNV_START
+    for at in range(len(text)):
+        if text[at] > _SPACE:
+            mixed = (mixed ^ text[at]) * _FNV_PRIME
+            continue
+        if at > begin:
+            found[0, count], found[1, count], found[2, count] = line, begin, at
+            found[3, count] = mixed ^ (mixed >> 32)
+            count += 1
+        line += text[at] != _SPACE
+        begin, mixed = at + 1, _FNV_START
+    return found[:, :count]
+
+
+@njit(cache=True, nogil=True)
+def count_repeats(starts: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """How often its row has each hash, at the hash's first place in the row. Elsewhere 0."""
+    counts = np.zeros(len(hashes), np.float32)
+    head = np.full(_SLOTS, -1, np.int32)
+    following = np.empty(len(hashes), np.int32)
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            slot = hashes[at] % _SLOTS
+            first = head[slot]
+            while first >= starts[row] and hashes[first] != hashes[at]:
+                first = following[first]
+            if first < starts[row]:
+                first, following[at], head[slot] = at, head[slot], at
+            counts[first] += 1
+    return counts
+
+
+@njit(cache=True, nogil=True)
+def count_matching(
+    starts: np.ndarray, terms: np.ndarray, rows: np.ndarray, required: np.ndarray, frequency: np.ndarray
+) -> int:
+    """How many of `rows` have every `required` term. Each term of those adds 1 to its `frequency`."""
+    matching = 0
+    for row in rows:
+        own, has_all = terms[starts[row] : starts[row + 1]], True
+        for term in required:
+            has = False
+            for at in range(len(own)):
+                has |= own[at] == term
+            has_all &= has
+        if has_all:
+            matching += 1
+            for at in range(len(own)):
+                frequency[np.uint32(own[at])] += 1
+    return matching
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def mean_squared_products(places: np.ndarray, own_places: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Per row of `places`: the squares of its positive products with `own_places`, weighted by `shares`."""
+    means = np.zeros(len(places), np.float32)
+    for row in range(len(places)):
+        for own in range(len(own_places)):
+            product = np.float32(0)
+            for k in range(places.shape[1]):
+                product += places[row, k] * own_places[own, k]
+            means[row] += shares[own] * product * product * (product > 0)
+    return means
 
 
 @njit(cache=True, nogil=True)

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,13 +78,28 @@ def engine_scores(results: int) -> np.ndarray:
 
 
 def click_record(inputs: np.ndarray, scores: np.ndarray, clicked: int) -> dict[str, Any]:
-    """What `adapt` needs of one click: the inputs and base scores of the page as shown. Numbers only."""
+    """What a profile keeps of one click: the inputs and base scores of the page as shown. Numbers only."""
     seen = max(clicked + 3, 10)
     named = dict(zip(SIGNALS, inputs[:seen].T.round(3).tolist(), strict=True))
     return {"inputs": named, "scores": scores[:seen].round(3).tolist(), "clicked": clicked}
 
 
-def adapt(blend: Blend, clicks: Sequence[Mapping[str, Any]]) -> Blend:
+class Choice(NamedTuple):
+    """A click, as `adapt` takes it."""
+
+    inputs: np.ndarray
+    """Per result shown: `SIGNALS`, the base score and a score for its position."""
+    clicked: int
+
+    @classmethod
+    def of(cls, click: Mapping[str, Any]) -> Choice:
+        """From a `click_record`."""
+        absent = np.zeros(len(click["scores"]))
+        signals = [click["inputs"].get(name, absent) for name in SIGNALS]
+        return cls(np.column_stack([*signals, click["scores"], engine_scores(len(absent))]), click["clicked"])
+
+
+def adapt(blend: Blend, clicks: Sequence[Choice]) -> Blend:
     """The likeliest weights given one person's clicks, with `blend` as the prior.
 
     A click is a choice among the results shown. Position has a weight of its own in that choice, so clicks
@@ -92,18 +107,14 @@ def adapt(blend: Blend, clicks: Sequence[Mapping[str, Any]]) -> Blend:
     """
     if not clicks:
         return blend
-    blocks = []
-    for click in clicks:
-        absent = np.zeros(len(click["scores"]))
-        signals = [click["inputs"].get(name, absent) for name in SIGNALS]
-        blocks.append(np.column_stack([*signals, click["scores"], engine_scores(len(absent))]))
+    blocks, clicked = zip(*clicks, strict=True)
     starts = starts_of(np.array([len(block) for block in blocks]))
     chosen = np.zeros(starts[-1])
-    chosen[starts[:-1] + [click["clicked"] for click in clicks]] = 1
+    chosen[starts[:-1] + clicked] = 1
     mean = np.concatenate([blend.weights, [1.0, 0.5]])
     scaled = np.concatenate([blend.weights, [0.0, 0.0]]) * _SCALE_DEVIATION
     covariance = np.diag([_OWN_DEVIATION**2] * len(SIGNALS) + [0.3**2, 1.0]) + np.outer(scaled, scaled)
-    fitted = fit_choices(np.vstack(blocks), chosen, starts, mean, np.linalg.inv(covariance))
+    fitted = fit_choices(np.concatenate(blocks), chosen, starts, mean, np.linalg.inv(covariance))
     return replace(blend, weights=np.maximum(fitted[: len(SIGNALS)], 0) / max(fitted[len(SIGNALS)], 0.5))
 
 

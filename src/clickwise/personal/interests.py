@@ -36,6 +36,8 @@ _WEB_KINDS = ("page", "bookmark", "click", "like")
 class Interests:
     """Never changed once built, so threads may share it."""
 
+    library: Library
+
     def __init__(self, data: ProfileData, collection: Library | None = None) -> None:
         """With a `collection`, its vocabulary, statistics and topics serve in place of the profile's own."""
         self.collection = collection
@@ -100,11 +102,13 @@ class Interests:
             "queries": data.of_kind("query"),
             "explicit": data.of_kind("like"),
         }[user]
-        return Counts(data.counts if chosen.all() else data.counts[chosen], data.term_ids)
+        return Counts(data.counts, data.term_ids, np.flatnonzero(chosen))
 
     def _take(self, data: ProfileData, space: TermSpace, first_new: int) -> None:
         self.data = data
-        self.library = Library.of_profile(data, space)
+        self.library = Library.of_profile(
+            data, space, self.library if first_new and not self.collection else None
+        )
         if self.collection:
             columns = np.array([self.collection.term_ids.get(term, UNKNOWN) for term in data.terms], np.int32)
             counts = self.library.counts._replace(columns=columns[data.counts.indices])

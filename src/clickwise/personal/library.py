@@ -15,7 +15,7 @@ import polars.selectors as cs
 import scipy.sparse as sp
 
 from clickwise.evaluation.lists import starts_of
-from clickwise.personal.profile_counting import PageCounter
+from clickwise.personal.page_counting import PageCounter
 from clickwise.personal.profile_data import ProfileData, count_terms, phrase_ids
 from clickwise.personal.vectors import UNKNOWN, Rows, TermSpace
 from clickwise.text.analysis import Analyzer, detect_language
@@ -58,12 +58,17 @@ class Library:
     space: TermSpace
     row_of: Mapping[str, int]
     """The documents that a result can name by id alone."""
+    inherited: PageCounter | None = None
+    """Of an earlier state of the same documents, since a new counter has every word to analyse again."""
 
     @classmethod
-    def of_profile(cls, data: ProfileData, space: TermSpace) -> Library:
-        phrases = data.phrases
-        starts = phrases.indptr.astype(np.int64)
-        return cls(Rows.of(data.counts), starts, phrases.indices, data.term_ids, data.analyzer, space, {})
+    def of_profile(cls, data: ProfileData, space: TermSpace, earlier: Library | None = None) -> Library:
+        """`earlier` is the library of a state that `data` only adds to."""
+        counts, starts, counter = Rows.of(data.counts), data.phrases.indptr.astype(np.int64), None
+        if earlier is not None:
+            added = enumerate(data.terms[len(earlier.space.rarity) :], len(earlier.space.rarity))
+            counter = earlier._counter.with_terms({term: column for column, term in added if term})
+        return cls(counts, starts, data.phrases.indices, data.term_ids, data.analyzer, space, {}, counter)
 
     @classmethod
     def of_collection(
@@ -104,15 +109,14 @@ class Library:
 
     @cached_property
     def _counter(self) -> PageCounter:
-        return PageCounter(self.analyzer, self.term_ids, UNKNOWN)
+        return self.inherited or PageCounter(self.analyzer, self.term_ids)
 
     def page(self, query: str, candidates: Sequence[Candidate]) -> Page:
         """A result that the library lacks is read from its own `title` and `text`."""
         rows = [self.row_of.get(candidate["doc"], -1) for candidate in candidates]
         held = [row >= 0 and self.counts.starts[row + 1] > self.counts.starts[row] for row in rows]
         texts = ["" if known else text_of(each) for known, each in zip(held, candidates, strict=True)]
-        read, (starts, pairs) = self._counter.count(texts)
-        counts = Rows(*read)
+        counts, (starts, pairs) = self._counter.count(texts)
         if any(held):
             counts = Rows.stack(
                 [self.counts.row(row) if held[at] else counts.row(at) for at, row in enumerate(rows)]

@@ -242,15 +242,22 @@ class Profile:
 
     def clicks(self, limit: int | None = None) -> list[dict[str, Any]]:
         """The last `limit` clicks, oldest first."""
-        rows = self._store.rows(
-            "SELECT query, doc, url, time, detail FROM documents WHERE id IN "
-            "(SELECT id FROM documents WHERE origin = 'clicks' ORDER BY id DESC LIMIT ?) ORDER BY id",
-            -1 if limit is None else limit,
-        )
+        rows = self._last_clicks("query, doc, url, time, detail", limit)
         return [
             {"query": query, "doc": doc, "url": url, "time": time, "detail": detail and orjson.loads(detail)}
             for query, doc, url, time, detail in rows
         ]
+
+    def click_details(self, limit: int | None = None) -> list[str]:
+        """The `detail` of those of `clicks` that have one, as JSON text."""
+        return [detail for (detail,) in self._last_clicks("detail", limit) if detail]
+
+    def _last_clicks(self, columns: str, limit: int | None) -> list[Any]:
+        return self._store.rows(
+            f"SELECT {columns} FROM documents WHERE id IN "
+            "(SELECT id FROM documents WHERE origin = 'clicks' ORDER BY id DESC LIMIT ?) ORDER BY id",
+            -1 if limit is None else limit,
+        )
 
     def like(self, document: Mapping[str, Any] | str) -> None:
         """Ask for more like this: a result's fields, or just its id or URL."""

@@ -3,8 +3,8 @@
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain, count, islice
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from clickwise.text.analysis import Analyzer, words
 PHRASE_COLUMNS = 2**20
 PHRASE_TERMS = 128
 """A document's phrases come from its first terms only."""
-_REMEMBERED_WORDS = 150_000
 
 
 class TermCounter:
@@ -47,8 +46,8 @@ class TermCounter:
         """
         rows, tokens, size = self._tokens(texts)
         lengths = np.bincount(rows, minlength=size)
-        second = _phrase_ends(rows, lengths)
-        pairs = rows[second], _pair_columns(self._hashes[tokens[second - 1]], self._hashes[tokens[second]])
+        second = phrase_ends(rows, lengths)
+        pairs = rows[second], pair_columns(self._hashes[tokens[second - 1]], self._hashes[tokens[second]])
         phrases = csr_matrix((np.ones(len(second), np.uint8), pairs), shape=(size, PHRASE_COLUMNS))
         phrases.data[:] = 1
 
@@ -78,43 +77,7 @@ class TermCounter:
         return rows[tokens >= 0], tokens[tokens >= 0], len(ends) - 1
 
 
-class PageCounter(dict[str, int]):
-    """Counts a page of texts under a fixed vocabulary, at one look-up a word. Threads may share it.
-
-    It maps each word that it has met to its term's column and hash, packed in one number.
-    """
-
-    def __init__(self, analyzer: Analyzer, term_ids: Mapping[str, int], unknown_column: int) -> None:
-        self._term, self._term_ids, self._unknown = analyzer.term, term_ids, unknown_column
-
-    def __missing__(self, word: str) -> int:
-        if len(self) > _REMEMBERED_WORDS:
-            self.clear()
-        term = self._term(word)
-        code = self._term_ids.get(term, self._unknown) << 32 | zlib.crc32(term.encode()) if term else -1
-        self[word] = code
-        return code
-
-    def count(self, texts: Sequence[str]) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, np.ndarray]]:
-        """The starts, columns and counts of the texts' terms; then the starts and ids of their phrases."""
-        split = list(map(words, texts))
-        codes = np.fromiter(map(self.__getitem__, chain.from_iterable(split)), np.int64)
-        rows = np.repeat(np.arange(len(texts)), list(map(len, split)))[codes >= 0]
-        codes = codes[codes >= 0]
-        hashes, every_row = codes & 0xFFFFFFFF, np.arange(len(texts) + 1)
-        # Unknown terms share a column, so it is their hashes that tell them apart.
-        _, first, counts = np.unique(rows << 32 | hashes, return_index=True, return_counts=True)
-        order = first.argsort()
-        first, counts = first[order], counts[order].astype(np.float32)
-        second = _phrase_ends(rows, np.bincount(rows, minlength=len(texts)))
-        pairs = _pair_columns(hashes[second - 1].astype(np.uint64), hashes[second].astype(np.uint64))
-        return (
-            (rows[first].searchsorted(every_row), (codes[first] >> 32).astype(np.int32), counts),
-            (rows[second].searchsorted(every_row), pairs.astype(np.int32)),
-        )
-
-
-def _phrase_ends(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def phrase_ends(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The tokens that are the second of a phrase."""
     place = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
     return np.flatnonzero((place > 0) & (place < PHRASE_TERMS))
@@ -123,7 +86,7 @@ def _phrase_ends(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def phrase_ids(terms: Sequence[str]) -> np.ndarray:
     """The column of each pair of adjacent terms, in order. Stored profiles depend on this hash."""
     hashes = _hashes(terms)
-    return _pair_columns(hashes[:-1], hashes[1:]).astype(np.int32)
+    return pair_columns(hashes[:-1], hashes[1:]).astype(np.int32)
 
 
 def _commonest(rows: np.ndarray, tokens: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -138,6 +101,6 @@ def _hashes(terms: Sequence[str]) -> np.ndarray:
     return np.fromiter(map(zlib.crc32, map(str.encode, terms)), np.uint64, len(terms))
 
 
-def _pair_columns(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def pair_columns(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     mixed = (first << np.uint64(32) | second) * np.uint64(0x9E3779B97F4A7C15)
     return (mixed >> np.uint64(44)).astype(np.int64)

@@ -18,6 +18,7 @@ import scipy.sparse as sp
 
 from clickwise.errors import InputError, check_choice
 from clickwise.evaluation.lists import list_of_row, starts_of
+from clickwise.personal import _kernels
 from clickwise.personal.library import READ_CHARS, Candidate, Library
 from clickwise.text.analysis import Analyzer
 
@@ -85,6 +86,8 @@ class Counts(NamedTuple):
 
     matrix: sp.csr_matrix
     term_ids: Mapping[str, int]
+    rows: np.ndarray | None = None
+    """The documents that count. By default, all."""
 
 
 class World(NamedTuple):
@@ -202,12 +205,14 @@ class PublishedPage:
 
     def _own_counts(self, user: str, matching: str) -> tuple[int, np.ndarray]:
         if (user, matching) not in self._feedback:
-            matrix, term_ids = self._own(user)
-            if matching == "query":
-                columns = [term_ids[term] for term in self._query if term in term_ids]
-                matrix = matrix[matrix[:, columns].getnnz(axis=1) == len(self._query)]
-            frequency = np.bincount(matrix.indices, minlength=matrix.shape[1])
-            self._feedback[user, matching] = matrix.shape[0], _look_up(frequency, term_ids, self._terms)
+            matrix, term_ids, rows = self._own(user)
+            required = np.array(
+                [term_ids.get(term, -1) for term in self._query if matching == "query"], np.int32
+            )
+            rows = np.arange(matrix.shape[0]) if rows is None else rows
+            frequency = np.zeros(matrix.shape[1], np.int32)
+            size = _kernels.count_matching(matrix.indptr, matrix.indices, rows, required, frequency)
+            self._feedback[user, matching] = size, _look_up(frequency, term_ids, self._terms)
         return self._feedback[user, matching]
 
 

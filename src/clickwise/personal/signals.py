@@ -123,7 +123,8 @@ def _topic_likeness(
     widest = max(places.shape[1] // 4, 2)
     broad = _unit(places[:, :widest]) @ (shares @ _unit(own_places[:, :widest]))
     # A root mean square lets one strong interest stand out among many.
-    fine = np.sqrt(np.maximum(_unit(places) @ _unit(own_places).T, 0) ** 2 @ shares)
+    # BLAS would hand this small product to its threads, and wait milliseconds for them on a busy machine.
+    fine = np.sqrt(_kernels.mean_squared_products(_unit(places), _unit(own_places), shares))
     return broad, fine
 
 

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from clickwise.errors import InputError, LimitError
-from clickwise.personal.blend import Blend, adapt, click_record, engine_scores, shipped_blend
+from clickwise.personal.blend import Blend, Choice, adapt, click_record, engine_scores, shipped_blend
 from clickwise.personal.expansion import expansion_words
 from clickwise.personal.histories import Histories
 from clickwise.personal.interests import Interests
@@ -58,6 +59,7 @@ class PersonalRanker:
         self._collection = collection
         self._world = world or (World.of(collection) if collection else None)
         self._interests: Interests | None = None
+        self._choices: dict[str, Choice | None] = {}
         self._lock = threading.Lock()
         self._recent: OrderedDict[str, tuple[dict[str, int], np.ndarray, np.ndarray]] = OrderedDict()
 
@@ -158,7 +160,10 @@ class PersonalRanker:
         return shipped_blend(self._collection is not None and self._collection.space.topics is not None)
 
     def _refit(self) -> dict[str, float]:
-        clicks = [click["detail"] for click in self.profile.clicks(_CLICKS_LEARNED_FROM) if click["detail"]]
+        # All but the latest were parsed the last time.
+        known, details = self._choices, self.profile.click_details(_CLICKS_LEARNED_FROM)
+        known = self._choices = {each: known[each] if each in known else _choice(each) for each in details}
+        clicks = list(filter(None, map(known.get, details)))
         if not clicks:
             return {}
         weights = adapt(self._shipped(), clicks).named_weights()
@@ -262,6 +267,16 @@ def _marked(
         rule if rule == "blocked" else rating or rule or guess or None
         for rule, rating, guess in zip(rules, rated, inferred, strict=True)
     ]
+
+
+def _choice(detail: str) -> Choice | None:
+    """None for a detail that another caller of `Profile.record_click` left."""
+    click = orjson.loads(detail)
+    return (
+        Choice.of(click)
+        if isinstance(click, dict) and {"inputs", "scores", "clicked"} <= click.keys()
+        else None
+    )
 
 
 def _url(candidate: Candidate) -> str | None:

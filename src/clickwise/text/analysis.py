@@ -112,6 +112,11 @@ def words(text: str | None) -> list[str]:
     return [text[start:end] for start, end in _word_spans(text)]
 
 
+def spaced_words(text: str) -> str:
+    """`words` as one text, with nothing but spaces around them."""
+    return text.translate(_ASCII_WORDS) if text.isascii() else " ".join(words(text))
+
+
 def ideographs(text: str) -> list[str]:
     """Each Han character of the text's pairs. Unlike a letter, one alone can be a word."""
     if text.isascii() or not _HAN.search(text):
