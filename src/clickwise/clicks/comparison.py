@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,9 @@ import numpy as np
 import polars as pl
 
 from clickwise.clicks.models import CLICK_MODELS, ClickModel, click_model, scores, settings_of
+from clickwise.clicks.models._pages import ROWS_PER_PART
 from clickwise.data.log import ClickLog
+from clickwise.data.partitions import cores
 from clickwise.errors import InputError
 from clickwise.evaluation.significance import paired_difference
 from clickwise.progress import track
@@ -85,7 +88,7 @@ def compare_click_models(
     usable = [model for model in candidates if model.name not in skipped]
     if not usable:
         raise InputError(f"None of these models can be fitted: {next(iter(skipped.values()))}.")
-    scored = [_Scored(model.fit(train), test) for model in track(usable, "Comparing click models")]
+    scored = _score(usable, train, test)
     scored.sort(key=lambda each: -each.log_likelihood)
     return Comparison(
         models=pl.DataFrame([each.beside(scored[0], test) for each in scored]),
@@ -110,6 +113,15 @@ def _candidates(models: Sequence[str | ClickModel] | None, offered: dict[str, An
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two models are named {min(repeated)!r}. Set a different `name` on one of them.")
     return candidates
+
+
+def _score(models: list[ClickModel], train: ClickLog, test: ClickLog) -> list[_Scored]:
+    # A larger log's fits use every core already, and a model of the user's own may not be safe in a thread.
+    alone = len(train) > ROWS_PER_PART or any(type(model) not in CLICK_MODELS.values() for model in models)
+    with ThreadPoolExecutor(cores()) as pool:
+        # The slowest models are listed last, so they start first.
+        results = (map if alone else pool.map)(lambda model: _Scored(model.fit(train), test), models[::-1])
+        return [next(results) for _ in track(models, "Comparing click models")][::-1]
 
 
 class _Scored:
