@@ -119,7 +119,7 @@ def _score(models: list[ClickModel], train: ClickLog, test: ClickLog) -> list[_S
     # A larger log's fits use every core already, and a model of the user's own may not be safe in a thread.
     alone = len(train) > ROWS_PER_PART or any(type(model) not in CLICK_MODELS.values() for model in models)
     with ThreadPoolExecutor(cores()) as pool:
-        # The slowest models are listed last, so they start first.
+        # The default list ends with the slowest models, which should start first.
         results = (map if alone else pool.map)(lambda model: _Scored(model.fit(train), test), models[::-1])
         return [next(results) for _ in track(models, "Comparing click models")][::-1]
 

@@ -3,7 +3,6 @@
 from clickwise.clicks.evidence import BY_POSITION, UNBIASED
 from clickwise.clicks.models import ClickModel, click_model
 from clickwise.clicks.models.boosted import Boosted
-from clickwise.clicks.models.parametric import ParametricModel
 from clickwise.clicks.models.sharded import ShardedFit, fit_shards, fit_whole
 from clickwise.data.shards import ShardedLog
 from clickwise.pipeline.sharded_evidence import ShardedEvidence
@@ -23,13 +22,10 @@ def fit_sharded(
 
     The predictor comes back with as many pairs as a model file holds, `with_cells` of evidence or without.
     """
-    fit = faded = None
-    if not isinstance(predictor, Boosted):
-        faded = earlier._faded(fade) if isinstance(earlier, ParametricModel) else None
-        fit = fit_shards(predictor, log, faded)
+    fit = None if isinstance(predictor, Boosted) else fit_shards(predictor, log, earlier, fade)
     evidence = gather_sharded(log, fit if fit and judge == predictor.name else judge, seed)
     keep = evidence.cut(with_cells=with_cells).of_table
-    return fit.whole(keep, faded) if fit else fit_whole(predictor, log, keep, earlier, fade), evidence
+    return fit.whole(keep) if fit else fit_whole(predictor, log, keep, earlier, fade), evidence
 
 
 def gather_sharded(log: ShardedLog, judge: ShardedFit | str, seed: int) -> ShardedEvidence:

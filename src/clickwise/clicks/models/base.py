@@ -36,8 +36,7 @@ class ClickModel(ABC):
 
     def fit(self, log: Any) -> Self:
         log = read_log(log)
-        if reason := self.why_not(log):
-            raise InputError(f"Cannot fit {self.name}: {reason}.")
+        self._check_log(log)
         self._fit(log)
         self._fitted = True
         return self
@@ -45,8 +44,7 @@ class ClickModel(ABC):
     def updated(self, log: Any, fade: float = 1.0) -> Self:
         """A new model that has also learned from `log`. What this one saw counts `fade` times as much."""
         log = self._ready(log)
-        if reason := self.why_not(log):
-            raise InputError(f"Cannot update {self.name}: {reason}.")
+        self._check_log(log, "update")
         model = self._updated(log, fade)
         model._fitted = True
         return model
@@ -128,6 +126,10 @@ class ClickModel(ABC):
     def _ready(self, log: Any) -> ClickLog:
         self._check_fitted()
         return read_log(log)
+
+    def _check_log(self, log: Any, verb: str = "fit") -> None:
+        if reason := self.why_not(log):
+            raise InputError(f"Cannot {verb} {self.name}: {reason}.")
 
     def _check_fitted(self) -> None:
         if not self._fitted:

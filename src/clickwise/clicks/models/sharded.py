@@ -35,12 +35,14 @@ class ShardedFit:
     """Knows only the documents of the hot queries."""
     documents: Distributed[pl.DataFrame]
     """Per shard: those of its other queries."""
+    earlier: ParametricModel | None
+    """The model that this one updates."""
 
-    def whole(self, keep: Keep, earlier: ParametricModel | None = None) -> ParametricModel:
+    def whole(self, keep: Keep) -> ParametricModel:
         """The model in memory, with the documents that `keep` leaves."""
         model = with_documents(self.model, pl.concat(self.documents.collect(keep)))
         model._documents = keep(model._documents)
-        model._keep_unseen(earlier)
+        model._keep_unseen(self.earlier)
         return model
 
 
@@ -51,13 +53,16 @@ def with_documents(model: ParametricModel, documents: pl.DataFrame) -> Parametri
     return knowing
 
 
-def fit_shards(model: ClickModel, log: ShardedLog, earlier: ParametricModel | None = None) -> ShardedFit:
+def fit_shards(
+    model: ClickModel, log: ShardedLog, updated: ClickModel | None = None, fade: float = 1.0
+) -> ShardedFit:
+    """`model` starts from what `updated` learned, which counts `fade` times as much as it did."""
     if not isinstance(model, ParametricModel):
         raise InputError(
             f"{model.name} can only be fitted in memory, and this log is too large. Raise --memory."
         )
-    if reason := model.why_not(log):
-        raise InputError(f"Cannot fit {model.name}: {reason}.")
+    model._check_log(log)
+    earlier = updated._faded(fade) if isinstance(updated, ParametricModel) else None
     model._begin(log.layouts, log.depth, earlier)
     with progress.step(f"Fitting {model.name}"):
         sums = log.shards.collect(_hot_showings)
@@ -69,7 +74,7 @@ def fit_shards(model: ClickModel, log: ShardedLog, earlier: ParametricModel | No
         documents = log.shards.map(partial(_own_documents, copy(model), earlier), parts)
     model._documents, model._found = model._table(pairs, showings[:, SHOWINGS], [shared], earlier), None
     model._fitted = True
-    return ShardedFit(model, documents)
+    return ShardedFit(model, documents, earlier)
 
 
 def _showings(shard: Shard) -> np.ndarray:
@@ -117,10 +122,8 @@ def fit_whole(
 ) -> ClickModel:
     """Fit any built-in model and bring it into memory. With `earlier`, update that one instead."""
     if not isinstance(model, Boosted):
-        faded = earlier._faded(fade) if isinstance(earlier, ParametricModel) else None
-        return fit_shards(model, log, faded).whole(keep, faded)
-    if reason := model.why_not(log):
-        raise InputError(f"Cannot fit {model.name}: {reason}.")
+        return fit_shards(model, log, earlier, fade).whole(keep)
+    model._check_log(log)
     counts = log.shards.collect(partial(_counts, keep))
     before = earlier._estimates if isinstance(earlier, Boosted) else None
     if isinstance(earlier, Boosted) and before:
