@@ -23,6 +23,8 @@ TOKEN = "Zx81kQpL0aa93MfhT7yy"
         ("https://example.org/page;jsessionid=abc", "abc"),
         ("https://example.org/?next=%2Fin%3Ftoken%3Dabc", "abc"),
         ("https://example.org/?to=me%40mail.example", "mail"),
+        ("https://example.org/u/ann@mail.example/inbox", "ann"),
+        ("https://example.org/pay?cardNumber=4111", "4111"),
         ("https://example.org/password/reset/a1b2", "a1b2"),
         (f"https://example.org/share/{TOKEN}/view", TOKEN),
         (f"https://example.org/?x={TOKEN}", TOKEN),
@@ -81,6 +83,18 @@ def test_nearly_all_random_tokens_are_caught():
         ("postgres://admin:hunter2@db.example/x rest", "hunter2"),
         ("see https://example.org/r?t=hunter2 rest", "hunter2"),
         ("card 4111 1111 1111 1111 rest", "4111"),
+        *(
+            (f"{label}hunter2 rest", "hunter2")
+            for label in ("Password ", "| Password | ", "PW=", "<password>")
+        ),
+        *((f"İİ {label}: hunter\nrest", "hunter") for label in ("Contraseña", "Пароль", "Password (admin)")),
+        ("Your password has been set to hunter rest", "hunter"),
+        ("SECRET_KEY_BASE=hunter rest", "hunter"),
+        ("admin:hunter@db.example rest", "hunter"),
+        ("example.org/r?t=hunter rest", "hunter"),
+        ("G-493021 is your Google code rest", "493021"),
+        ("Use code 493021 rest", "493021"),
+        ("SSN 078-05-1120 rest", "1120"),
         ("id AKIAIOSFODNN7EXAMPLE rest", "AKIA"),
         ("wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY rest", "K7MDENG"),
     ],
@@ -98,6 +112,7 @@ def test_names_and_sites():
     assert all(
         map(names_a_secret, ["id_rsa", "Chrome Passwords.csv", "secrets.md", "github-recovery-codes.txt"])
     )
+    assert all(map(names_a_secret, ["MyPasswords.txt", "pw.txt", "mots de passe.docx", "prod.env.txt"]))
     assert not any(map(names_a_secret, ["secret-garden.txt", "keynote.md", "tokenizer.md", "monkeys.txt"]))
     spellings = [
         "https://WWW.Example.org:8/x",

@@ -273,12 +273,11 @@ class Profile:
         with self._store.writing():
             if not record.title and not record.text:
                 sql = (
-                    "SELECT title, excerpt FROM documents WHERE doc = ? OR url = ? "
-                    "ORDER BY length(excerpt) DESC, length(title) DESC"
+                    "SELECT iif(doc = ?3, doc, ?1), title, excerpt FROM documents "
+                    "WHERE doc IN (?1, ?3) OR url = ?2 ORDER BY length(excerpt) DESC, length(title) DESC"
                 )
-                record.title, record.text = next(
-                    iter(self._store.rows(sql, record.doc, record.url)), ("", "")
-                )
+                found = self._store.rows(sql, record.doc, record.url, forgetting.as_path(record.doc))
+                record.doc, record.title, record.text = next(iter(found), (record.doc, "", ""))
             self._store.put(self._store.source_id("ratings"), [("ratings", record)])
 
     def unrate(self, doc: str) -> None:

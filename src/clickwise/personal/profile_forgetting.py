@@ -1,5 +1,6 @@
 """Erasing from a profile, and keeping what was erased from coming back."""
 
+import json
 import math
 import os
 import time
@@ -73,9 +74,9 @@ def select(
     if source is not None:
         name = valid_text(str(source))
         named = name in FEEDBACK_SOURCES or store.rows("SELECT 1 FROM sources WHERE name = ?", name)
-        sources = [name] if named else list({name, _as_path(source)})
+        sources = [name] if named else list({name, as_path(source)})
     docs = (
-        [] if doc is None else list({_identity(name := valid_text(str(doc))), _as_query(name), _as_path(doc)})
+        [] if doc is None else list({_identity(name := valid_text(str(doc))), _as_query(name), as_path(doc)})
     )
     return Selection(sources, site_of(site) or None, docs, start, end)
 
@@ -139,6 +140,9 @@ def forget(store: ProfileStore, selection: Selection) -> ForgetReport:
             elif len(kept) < len(times):
                 trimmed[id_] = kept
                 visits += len(times) - len(kept)
+        if not erased and not trimmed:
+            _check_not_a_source(store, selection)
+        erased += _ratings_with_words_of(store, erased)
         store.remove(erased)
         store.set_times(trimmed)
         if erased or trimmed:
@@ -186,6 +190,26 @@ def unforget(store: ProfileStore, selection: Selection) -> bool:
     return lifted > 0
 
 
+def _check_not_a_source(store: ProfileStore, selection: Selection) -> None:
+    """Banning a mailbox or a folder as one document would leave all that it holds."""
+    sql = "SELECT 1 FROM documents WHERE instr(origin || ?2, ?1 || ?2) = 1 AND doc != ?1 LIMIT 1"
+    for name in selection.docs:
+        if Path(name).is_absolute() and store.rows(sql, name, os.sep):
+            raise InputError(
+                f"{name} holds documents, and is not one. To erase them all, give it as --source."
+            )
+
+
+def _ratings_with_words_of(store: ProfileStore, erased: list[int]) -> list[int]:
+    """A rating that was given by id alone holds a copy of the imported document's title and excerpt."""
+    sql = "SELECT id, doc, url, title, excerpt FROM documents WHERE "
+    imported = "id IN (SELECT value FROM json_each(?)) AND origin NOT IN ('clicks', 'ratings')"
+    copies = {(url or doc, *words): id_ for id_, doc, url, *words in store.rows(sql + "origin = 'ratings'")}
+    originals = store.rows(sql + imported, json.dumps(erased)) if copies else []
+    keys = {(name, *words) for _, doc, url, *words in originals for name in (doc, url)}
+    return list({copies[key] for key in keys & copies.keys()}.difference(erased))
+
+
 def _drop_names(store: ProfileStore, selection: Selection) -> int:
     """Remove the sources and site rules that would still spell out what was forgotten."""
     if selection.since is not None or selection.before is not None:
@@ -226,7 +250,7 @@ def _as_query(text: str) -> str:
     return "\0" + query_key(text)
 
 
-def _as_path(name: str | Path) -> str:
+def as_path(name: str | Path) -> str:
     return valid_text(os.path.realpath(os.path.expanduser(str(name).replace("\0", ""))))  # noqa: PTH111
 
 

@@ -73,7 +73,7 @@ class Importer:
             seen.add(unit.origin)
             if rules.bans(unit.origin):
                 report.skipped[FORGOTTEN] += 1
-            elif unit.stamp and stamps.get(store.hashed(unit.origin)) == unit.stamp:
+            elif unit.stamp and stamps and stamps.get(store.hashed(unit.origin)) == unit.stamp:
                 report.unchanged += held[unit.origin]
             else:
                 self._read(unit, held[unit.origin] > 0, mirror)

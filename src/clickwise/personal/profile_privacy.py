@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections import defaultdict
+from functools import cache
 from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
@@ -10,7 +12,8 @@ MAX_URL_CHARS = 4_000
 _PRIVATE_PARAMETER = re.compile(
     r"token|secret|passw|auth(?!or\b|ors\b)|sess|signature|credential|nonce|ticket|jwt|saml|csrf|xsrf|e-?mail"
     r"|verif|reset|invit|magic|login|unsubscribe|hmac|assertion|^x-(amz|goog)-|^utm_|clid$|key(?!word)"
-    r"|(^|[\W_])(pass|pwd?|pin|otp|code|state|sid|sig|hash|access|tk|k|username|user)($|[\W_])"
+    r"|(^|[\W_])(pass|pwd?|pin|otp|code|state|sid|sig|hash|access|tk|k|username|user|phone|ssn|card(number)?|cvv)"
+    r"($|[\W_])"
 )
 # The path segments that follow one of these may let their holder in.
 _GRANTS_ACCESS = re.compile(
@@ -22,6 +25,7 @@ _LONG_WORD = re.compile(r"(?<![!-~])[!-~]{16,}")
 _OUTLINE = bytes(
     ord("0" if byte in b"0123456789" else "a" if 32 < byte < 127 else " ") for byte in range(256)
 )
+_MAIL_ADDRESS = re.compile(r"\w(?:@|%40)[a-z][\w-]*\.[a-z]", re.I)
 _HOST = re.compile(r"[\w.:-]+")
 _LONG_RUN = re.compile(r"[A-Za-z0-9_+=/-]{16,}")
 _RANDOM_RUN = re.compile(
@@ -29,38 +33,58 @@ _RANDOM_RUN = re.compile(
 )
 _JSON_WEB_TOKEN = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]*")
 _URL_IN_TEXT = re.compile(r"(?<![\w+])[A-Za-z][\w+]{1,20}://[^\s<>\"')\]]+")
-_CARD_NUMBER = re.compile(r"\d{4}([ -]?)\d{4,6}\1\d{4,5}(?:\1\d{1,4})?\b")
-_LABEL_HINTS = (
-    "pass",
-    "pwd",
-    "secret",
-    "token",
-    "key",
-    "pin",
-    "code",
-    "bearer",
-    "authorization",
-    "phrase",
-    "wort",
+_ASSIGNED = r"""["'*]{0,2}[ \t\xa0]{0,8}[:=\uff1a]"""
+_WITH_DIGIT = r"\S{0,40}\d\S*"
+_AFTER_PASSWORD = (
+    rf"(?:\ for\ [^\n.:]{{1,40}}?|\ ?\([^\n)]{{1,40}}\))?(?:{_ASSIGNED}\s{{0,8}}[^\n]+"
+    r"|\ (?:is|was|ist|lautet|est|es|[a-z ]{0,12}(?:set|changed)\ to):?\s{1,8}\S+)"
+    rf"""|[\s|>"'*-]{{1,8}}{_WITH_DIGIT}"""
 )
-_LABELLED_SECRET = re.compile(
-    r"""(?:pass(?:word|wd|code|phrase|wort)|kennwort|mot\ de\ passe|(?:seed|recovery)\ phrase|authorization)
-            ["'*]{0,2}[ \t]{0,8}[:=]\s{0,8}[^\n]+
-        | (?:(?<![a-z])(?:pwd|pass|pin|secret|token)|(?:api|access|secret|private|licen[sc]e)[ _-]?key)
-            ["'*]{0,2}[ \t]{0,8}[:=][ \t]{0,8}\S+
-        | (?:pass(?:word|code|phrase)|\bpin|api\ key)(?:\ for\ [^\n.]{1,40}?)?\ is:?\ \S+
-        | (?:verification|security|login|sign-in|one-time|recovery|backup|your)\ code
-            (?:\ is)?:?\s{1,8}\S{0,40}\d\S*
-        | \bbearer\ \S{0,40}\d\S*""",
-    re.I | re.X,
+_AFTER_NAME = rf"(?:_\w{{1,20}})?{_ASSIGNED}[ \t]{{0,8}}\S+"
+_AFTER_CODE = r"(?:\ is)?:?\s{1,8}(?:[a-z]{1,3}-)?\d{3}[ -]?\d+"
+# What may follow each of some words in lower case. One with a space in front may not end a longer word.
+_LABELS = {
+    _AFTER_PASSWORD: (
+        *("password", "passwd", "passcode", "passphrase", "passwort", "kennwort", "mot de passe", "passord"),
+        *("contraseña", " senha", "wachtwoord", "lösenord", "adgangskode", "salasana", "hasło", "пароль"),
+        *("密码", "密碼", "パスワード", "비밀번호", "seed phrase", "recovery phrase", " pin", "api key"),
+    ),
+    rf"{_ASSIGNED}\s{{0,8}}[^\n]+": ("authorization", "mnemonic"),
+    _AFTER_NAME: (" pw", " pwd", " pass", " psk", " otp", " cvv", " cvc", " secret", " token", "sessionid"),
+    rf"[ _-]?key{_AFTER_NAME}": (
+        "api",
+        "access",
+        "secret",
+        "private",
+        "license",
+        "licence",
+        "recovery",
+        "wifi",
+    ),
+    _AFTER_CODE: (" code", " otp"),
+    rf"\ code(?:\ is)?:?\s{{1,8}}{_WITH_DIGIT}": (
+        *("verification", "security", "login", "sign-in", "one-time", "recovery", "backup", "your"),
+    ),
+    rf"\ {_WITH_DIGIT}": (" bearer",),
+    r"[a-z]-\S+": (" xox",),
+}
+_UNLABELLED = (
+    r"\?[\w.-]{1,40}=\S+",  # The query of a link that has no scheme.
+    r":[^\s:@/]{1,60}@(?=\w)",  # user:password@host
+)
+# A one-time code before its label, a US social security number, or a card's.
+_NUMBERS = re.compile(
+    r"\b\d{4,8}(?= is your )|\b\d{3}-\d\d-\d{4}\b|\d{4}([ .-]?)\d{4,6}\1\d{4,5}(?:\1\d{1,4})?\b"
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY|PuTTY-User-Key-File|AGE-SECRET-KEY-")
 _SECRET_NAME = re.compile(
-    r"(?<![a-z])(?:passwords?|passwd|passwörter|credentials?|logins|emergency[ _-]kit"
+    r"(?<![a-z])(?:(?:my|all)?passwords?|passwd|passwörter|contraseñas|senhas|wachtwoorden|пароли"
+    r"|mots?[ _-]de[ _-]passe|credentials?|logins|emergency[ _-]kit|wallet[ _-]?seed"
+    r"|(?:bitwarden|lastpass|keepass|dashlane)[ _-]?export"
     r"|(?:recovery|backup|2fa)[ _-]?(?:codes?|keys?|kit)|(?:seed|recovery)[ _-]?phrase"
-    r"|(?:api|private|access|secret)[ _-]?(?:keys?|tokens?))(?![a-z])"
-    r"|^(?:secrets?|tokens?|keys?|cookies)(?:\.|$)|^id_(?:rsa|dsa|ecdsa|ed25519)"
-    r"|\.(?:pem|key|p12|pfx|kdbx|ppk|env)$|^\.(?:ssh|gnupg|aws|netrc)$",
+    r"|(?:api|private|access|secret|ssh)[ _-]?(?:keys?|tokens?))(?![a-z])"
+    r"|^(?:secrets?|tokens?|keys?|cookies|pwd?s?|totp)(?:\.|$)|^id_(?:rsa|dsa|ecdsa|ed25519)"
+    r"|\.(?:pem|key|p12|pfx|kdbx|ppk)$|\.env(?:\.|$)|^\.(?:ssh|gnupg|aws|netrc)$",
     re.I,
 )
 
@@ -111,13 +135,12 @@ def without_secrets(text: str) -> str:
         text = _URL_IN_TEXT.sub(lambda link: site_of(link[0]), text)
     if "eyJ" in text:
         text = _JSON_WEB_TOKEN.sub(" ", text)
-    if any(map(text.lower().__contains__, _LABEL_HINTS)):
-        text = _LABELLED_SECRET.sub(" ", text)
+    text = _without_labelled(text)
     # Looking at the text's outline first is several times quicker than the patterns.
     outline = text.encode(errors="replace").translate(_OUTLINE)
     if b"a" * 16 in outline.replace(b"0", b"a"):
         text = _LONG_WORD.sub(lambda word: " " if _holds_token(word[0]) else word[0], text)
-    return _CARD_NUMBER.sub(" ", text) if b"0000" in outline else text
+    return _NUMBERS.sub(" ", text) if b"0000" in outline else text
 
 
 def holds_private_key(text: str) -> bool:
@@ -133,6 +156,30 @@ def may_act(url: str) -> bool:
     """Whether merely opening the address may do something in its owner's name."""
     parts = urlsplit(url)
     return any(words.search(f"{parts.path}?{parts.query}") for words in (_GRANTS_ACCESS, _ACTS))
+
+
+def _without_labelled(text: str) -> str:
+    # The one letter that grows in lower case would shift the places of the rest.
+    lower = text.replace("\u0130", "I").lower()
+    kept, start = [], 0
+    for secret in _labelled_secret().finditer(lower):
+        kept.append(text[start : secret.start()])
+        start = secret.end()
+    return " ".join([*kept, text[start:]])
+
+
+@cache
+def _labelled_secret() -> re.Pattern[str]:
+    """Branches are grouped by their first letter, since `re` tries each one at every place in a text."""
+    by_first = defaultdict(list)
+    for value, labels in _LABELS.items():
+        for label in labels:
+            word = label.lstrip()
+            alone = rf"(?<![a-z]{re.escape(word)})" * (word != label)
+            by_first[word[0]].append(f"{re.escape(word[1:])}{alone}(?:{value})")
+    return re.compile(
+        "|".join([*(f"{first}(?:{'|'.join(rest)})" for first, rest in by_first.items()), *_UNLABELLED])
+    )
 
 
 def _is_harmless(pair: str) -> bool:
@@ -152,6 +199,7 @@ def _clean_path(path: str) -> str:
     for segment in path.split("/"):
         segment = segment.partition(";")[0]
         secret = guarded and not re.fullmatch(r"[a-z_-]{0,15}|~[0-9a-f]{8}", segment)
+        secret = secret or _MAIL_ADDRESS.search(segment) is not None
         guarded = guarded or (len(segment) <= 24 and _GRANTS_ACCESS.search(segment) is not None)
         segments.append(_digest(segment) if secret else _without_tokens(segment))
     return "/".join(segments)

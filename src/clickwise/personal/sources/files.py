@@ -28,7 +28,7 @@ def decode(data: bytes) -> str:
     # Most files are UTF-8, and detection is slow. NUL and ESC hint at other encodings.
     if b"\0" not in data and b"\x1b" not in data:
         with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")
+            return data.decode().removeprefix("\ufeff")
     best = from_bytes(data).best()
     if best is None:
         raise InputError("It is not text in any known encoding.")

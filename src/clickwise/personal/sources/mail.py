@@ -30,9 +30,12 @@ _SPAM_HEADER = re.compile(
 )
 _MESSAGE_ID = re.compile(rb"^message-id:\s*<?([!-=?-~]{1,500})", re.I | re.M)
 _END_OF_HEADERS = re.compile(rb"\r?\n\r?\n|\Z")
+_SOUND_HEADERS = re.compile(r"[!-9;-~]+:[^\r\n]*(?:\r?\n(?:[!-9;-~]+:|[ \t])[^\r\n]*)*")
+_READ_HEADER = re.compile(r"^(subject|date|content-[a-z-]+):[ \t]*(.*(?:\n[ \t].*)*)", re.I | re.M)
+_NESTED = ("multipart", "message")
 _SEPARATOR = re.compile(rb"From (?:\S* .*\d\d?:\d\d|- ?\r?$|\r?$)")
 _QUOTED = re.compile(r"^(?:>(?!From ).*|On .{1,200} wrote:\r?)$", re.M)
-_SIGNATURE = re.compile(r"^-- \r?$", re.M)
+_SIGNATURE = re.compile(r"^(?:-- |-{3,} ?Original Message ?-{3,})\r?$", re.M)
 
 
 def is_spam_folder(name: str) -> bool:
@@ -63,7 +66,7 @@ def message_records(raw: bytes, known: Mapping[str, str], report: AddReport) -> 
     stated = _MESSAGE_ID.search(raw, 0, end)
     if stated and known.get(key := stated[1].decode()) == stamp:
         return [Unchanged(key)]
-    message = email.message_from_bytes(raw)
+    message = _parsed(raw, end)
     if not message.keys():
         raise InputError("It is not a mail message.")
     subject = _subject(message)
@@ -87,6 +90,20 @@ def _messages(path: str) -> Iterator[bytes]:
         yield b"".join(lines)
 
 
+def _parsed(raw: bytes, end: int) -> Message:
+    """The library's parser reads line by line, which only broken headers and nested parts need."""
+    head = raw[:end].decode("ascii", "surrogateescape")
+    if _SOUND_HEADERS.fullmatch(head):
+        message = Message()
+        for name, value in _READ_HEADER.findall(head):
+            message.set_raw(name, value.rstrip("\r"))
+        if message.keys() and message.get_content_maintype() not in _NESTED:
+            body = raw[end:].removeprefix(b"\r")[1:].removeprefix(b"\r")[1:]
+            message.set_payload(body.decode("ascii", "surrogateescape"))
+            return message
+    return email.message_from_bytes(raw)
+
+
 def _subject(message: Message) -> str:
     raw = next((value for name, value in message.raw_items() if name.lower() == "subject"), "")
     if "=?" in raw or not raw.isascii():
@@ -104,17 +121,25 @@ def _sent(message: Message) -> list[float]:
 
 def _body(message: Message) -> str:
     """What the sender wrote: no attachments, quoted mail or signature."""
-    parts = [
-        part
-        for part in message.walk()
-        if part.get_content_disposition() != "attachment" and not part.get_filename()
-    ]
+    parts = list(_inline_parts(message))
     for kind in ("text/plain", "text/html"):
-        text = "\n".join(_decoded(part) for part in parts if part.get_content_type() == kind)
+        text = "\n".join(_decoded(part) for its_kind, part in parts if its_kind == kind)
         if text.strip():
             text = visible_text(text) if kind == "text/html" else text
             return _QUOTED.sub("", _SIGNATURE.split(text, maxsplit=1)[0])
     return ""
+
+
+def _inline_parts(message: Message) -> Iterator[tuple[str, Message]]:
+    """Each with its type. An attachment is left out with all that it holds, which may be a whole message."""
+    if message.get_content_disposition() == "attachment" or message.get_filename():
+        return
+    if not message.is_multipart():
+        yield message.get_content_type(), message
+        return
+    for part in message.get_payload():
+        assert isinstance(part, Message)
+        yield from _inline_parts(part)
 
 
 def _decoded(part: Message) -> str:

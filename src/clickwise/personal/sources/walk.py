@@ -144,7 +144,7 @@ class Walker:
         self, path: str, name: str, status: os.stat_result, named: bool, known: Mapping[str, str]
     ) -> Records:
         report, suffix = self._report, _suffix(name)
-        with open(path, "rb") as file:  # noqa: PTH123
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             head = file.read(_HEAD_BYTES)
 
             def whole() -> bytes:
