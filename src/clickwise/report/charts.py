@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 import vl_convert
 
@@ -75,7 +76,7 @@ def interval_chart(
     base = alt.Chart(frame).encode(y=alt.Y(f"{label}:N", sort=frame[label].to_list(), title=None))
     style: dict[str, Any] = {
         "title": value,
-        "axis": alt.Axis(format=x_format),
+        "axis": alt.Axis(format=x_format, labelExpr="datum.value ? datum.label : '0'", tickCount=5),
         "scale": alt.Scale(zero=False),
     }
     chart = base.mark_rule(strokeWidth=2, color=ACCENT).encode(x=alt.X(f"{low}:Q", **style), x2=f"{high}:Q")
@@ -84,6 +85,13 @@ def interval_chart(
         line = alt.Chart(pl.DataFrame({"at": [rule]})).mark_rule(color=MUTED, strokeDash=[4, 3])
         chart = line.encode(x=alt.X("at:Q", **style)) + chart
     return chart.properties(height=max(60, 22 * frame.height))
+
+
+def time_axis(times: pl.Series, ticks: int) -> Any:
+    """Labels in one form. Vega's own mix weekdays with dates."""
+    days = float(np.ptp(times.dt.epoch("s").to_numpy())) / 86_400
+    form = "%b %Y" if days > 30 * ticks else "%-d %b" if days > 0.7 * ticks else "%-d %b %H:%M"
+    return alt.Axis(tickCount=ticks, labelFlush=False, format=form)
 
 
 def _drawable(spec: Any) -> Any:

@@ -113,9 +113,10 @@ def _charts(health: Health) -> list[Block]:
         axis = alt.Axis(tickCount=4, labelFlush=False, format=_TIME_FORMATS[health.period])
         base = base.encode(x=alt.X("time:T", title=None, scale=alt.Scale(type="utc"), axis=axis))
         line = base.mark_line(strokeWidth=1.5, point=alt.OverlayMarkDef(size=14))
+        few = alt.Axis(tickCount=3)
         charts += [
-            Chart(line.encode(y=alt.Y("pages:Q", title=None)), f"Pages per {health.period}"),
-            Chart(line.encode(y=alt.Y("rate:Q", title=None)), "Clicks per page", caption),
+            Chart(line.encode(y=alt.Y("pages:Q", title=None, axis=few)), f"Pages per {health.period}"),
+            Chart(line.encode(y=alt.Y("rate:Q", title=None, axis=few)), "Clicks per page", caption),
         ]
     if health.kind == "pages" and health.queries > 1:
         charts.append(_traffic_chart(health.by_traffic))

@@ -87,7 +87,7 @@ def _largest_table(largest: pl.DataFrame) -> Table:
         (pl.col("clicks") / pl.col("impressions")).alias("Click rate"),
         pl.col("relevance").alias("Relevance"),
         pl.Series("90% interval", intervals),
-        Ranked=pl.when(pl.col("stake") > 0).then(pl.lit("too low")).otherwise(pl.lit("too high")),
+        Ranked=pl.when(pl.col("stake") > 0).then(pl.lit("too\xa0low")).otherwise(pl.lit("too\xa0high")),
     )
     return Table(table, formats={"Mean position": ".1f", "Click rate": ".2f", "Relevance": ".2f"})
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from clickwise.ranking.findings import Example, RankerFindings
 from clickwise.report.blocks import Block, Chart, Details, Finding, Heading, Note, Row, Section, Stats, Table
-from clickwise.report.charts import ACCENT, BAD, interval_chart, line_chart
+from clickwise.report.charts import ACCENT, BAD, interval_chart, line_chart, time_axis
 from clickwise.report.words import percent
 
 _TESTS = {
@@ -91,7 +91,8 @@ def _comparison(table: pl.DataFrame) -> Iterator[Block]:
     yield Heading("Every ranker against the engine's order")
     yield from _in_rows(charts)
     yield Note(
-        "Each learned from a sample of the first part. These 90% intervals, on the last, decided nothing."
+        "Each learned from a sample of the pages to fit. These 90% intervals come from the pages of the "
+        "check, and had no part in the choice."
     )
     figures = table.pivot("test", index="ranker", values="worth").rename({"ranker": "Ranker"})
     yield Details("The figures", [Table(figures, formats=dict.fromkeys(figures.columns[1:], ".4f"))])
@@ -143,14 +144,19 @@ def _queries(found: RankerFindings) -> Iterator[Block]:
             f"Freshness is that aspect's share of the spread of `{found.explained}` scores on a typical page."
         )
     if found.query_lengths:
+        p = found.query_lengths["p_value"]
         yield (
             "The {queries} queries most driven by freshness average {freshness:.1f} words, and the "
-            "{queries} least driven {relevance:.1f} (p = {p_value:.2g}).".format(**found.query_lengths)
+            "{queries} least driven {relevance:.1f} ({p}).".format(
+                **found.query_lengths, p="p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+            )
         )
     if found.timeline.height > 2:
         chart = alt.Chart(found.timeline.select("time", "freshness")).mark_line(point=True, strokeWidth=2)
         chart = chart.encode(
-            x=alt.X("time:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(tickCount=8)),
+            x=alt.X(
+                "time:T", title=None, scale=alt.Scale(type="utc"), axis=time_axis(found.timeline["time"], 8)
+            ),
             y=alt.Y("freshness:Q", title="Share of freshness", axis=alt.Axis(format=".0%")),
         )
         title = f"“{found.timeline['query'][0]}” over time"
@@ -213,9 +219,9 @@ def _convergence(found: RankerFindings) -> Iterator[Block]:
     charts = [
         Chart(line_chart(rows, "Round", name, "start", y_format=style, zero=False), name)
         for name, rows, style in zip(
-            names.values(), (fitted, fitted, table), (",.5~f", ".2~%", ".2f"), strict=True
+            names.values(), (fitted, fitted, table), (",.5~f", ".2%", ".2f"), strict=True
         )
     ]
     yield Heading("How jrfl converged")
-    yield "Each start has other query weights. Starts that end together have found one optimum."
+    yield "Each start begins from different query weights. Starts that end together have found one optimum."
     yield from _in_rows(charts)
