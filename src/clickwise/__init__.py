@@ -9,7 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _PUBLIC = {
-    "errors": ["ClickwiseError"],
+    "errors": ["ClickwiseError", "InputWarning"],
     "progress": ["show_progress"],
     "data.log": ["ClickLog"],
     "data.read": ["read_log", "read_documents", "read_labels"],

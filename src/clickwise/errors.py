@@ -1,6 +1,7 @@
 """The errors that a user can fix. Each message names the cause, the place and the fix."""
 
 import importlib
+import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -27,6 +28,14 @@ class NotFittedError(ClickwiseError):
 
 class MissingExtraError(ClickwiseError):
     """A feature needs packages that are not installed."""
+
+
+class InputWarning(UserWarning):
+    """Part of a table beside the log was left out, or matches nothing. The command line prints these."""
+
+
+def warn_input(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def check_choice(what: str, value: str, choices: Iterable[str]) -> str:

@@ -94,4 +94,5 @@ def test_the_command(cli, tmp_path):
 
     clickwise.simulate(300, ranker_noise=0).table.write_parquet(log)
     found = cli("flips", log, "--json").json
-    assert (found["experiments"], found["best"]) == (0, None)
+    assert (found["experiments"], found["best"]) == (0, "baseline")
+    assert found["tied"] == ["blind", "examination", "cascade", "logistic"]

@@ -5,13 +5,17 @@ import os
 import pkgutil
 import signal
 import sys
-from typing import Annotated
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
 
 from clickwise import __version__
 from clickwise.cli import commands
-from clickwise.errors import ClickwiseError
+from clickwise.cli.output import warn
+from clickwise.errors import ClickwiseError, InputWarning
 
 BAD_INPUT = 2
 
@@ -46,10 +50,29 @@ def build_app() -> typer.Typer:
     return app
 
 
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    """Show what the library says of the input as plain sentences, each once."""
+    usual = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], *place: Any) -> None:
+        if category is not InputWarning:
+            usual(message, category, *place)
+        elif str(message) not in said:
+            said.add(str(message))
+            warn(str(message))
+
+    said: set[str] = set()
+    with warnings.catch_warnings(action="always", category=InputWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
 def run(args: list[str]) -> None:
     """Run one command. Always ends in `SystemExit`."""
     try:
-        build_app()(args, prog_name="clickwise")
+        with _printing_warnings():
+            build_app()(args, prog_name="clickwise")
     except (ClickwiseError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +13,16 @@ from clickwise.data.audit import Audit
 from clickwise.data.options import FORMATS, ReadOptions
 from clickwise.errors import InputError
 
-__all__ = ["LogArgument", "ReadOptions", "assignments", "reads_log", "warn_about"]
+__all__ = [
+    "ColumnOption",
+    "LogArgument",
+    "ReadOptions",
+    "assignments",
+    "column_names",
+    "reads_log",
+    "reads_table",
+    "warn_about",
+]
 
 LogArgument = Annotated[
     list[Path], typer.Argument(metavar="LOG", help="A click log: one file, several, or a folder.")
@@ -43,14 +52,35 @@ _FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
     "decimal": ("--decimal", str, "point|comma", "Settle numbers such as 1,234."),
     "encoding": ("--encoding", str, "NAME", "The encoding of text files. Detected by default."),
 }
+_OF_ANY_TABLE = ("columns", "date_order", "decimal", "encoding")
+
+# For commands that read no table, but name columns all the same.
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column", metavar="OURS=YOURS", help="Your name for a column, such as doc=sku. Repeatable."
+    ),
+]
+
+
+def column_names(given: list[str] | None) -> dict[str, str]:
+    return assignments("--column", "OURS=YOURS", given or [])
 
 
 def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the reading flags. Those that the user gave arrive as its keyword `reading`."""
+    return _with_flags(command, tuple(_FLAGS))
 
+
+def reads_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Likewise, without the flags that only a log has a use for."""
+    return _with_flags(command, _OF_ANY_TABLE)
+
+
+def _with_flags(command: Callable[..., None], names: Sequence[str]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_flags(**arguments: Any) -> None:
-        flags = {name: arguments.pop(f"read_{name}") for name in _FLAGS}
+        flags = {name: arguments.pop(f"read_{name}") for name in names}
         reading = {name: value for name, value in flags.items() if value is not None and value is not False}
         for name in reading.keys() & {"columns", "events"}:
             flag, _, placeholder, _ = _FLAGS[name]
@@ -59,7 +89,7 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
 
     parameters = inspect.signature(command, eval_str=True).parameters
     own = [parameter for parameter in parameters.values() if parameter.name != "reading"]
-    signature = inspect.Signature([*own, *map(_parameter, _FLAGS)])
+    signature = inspect.Signature([*own, *map(_parameter, names)])
     with_flags.__signature__ = signature  # type: ignore[attr-defined]
     with_flags.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
     return with_flags

@@ -29,6 +29,15 @@ class Audit:
     def rows_kept(self) -> int:
         return self.rows_read - sum(self.dropped.values())
 
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def warn(self, sentence: str) -> None:
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
+        self.note(sentence)
+
     def __add__(self, other: Audit) -> Audit:
         formats = [name for audit in (self, other) if audit.rows_read for name in audit.format.split(", ")]
         return Audit(

@@ -22,7 +22,7 @@ from clickwise.data.period import Period
 from clickwise.data.queries import query_keys
 from clickwise.data.shapes import Records, sort_out
 from clickwise.data.side_tables import documents_of
-from clickwise.data.sources import read_parts
+from clickwise.data.sources import read_parts, skipped_files
 from clickwise.errors import InputError
 from clickwise.progress import step
 
@@ -69,8 +69,7 @@ def clean_parts(
 ) -> Cleaned:
     ledger = Ledger()
     if skipped:
-        names = ", ".join(skipped[:5]) + ", ..." * (len(skipped) > 5)
-        ledger.warn(f"Skipped {len(skipped):,} of the files, as empty or not part of a click log: {names}.")
+        ledger.warn(skipped_files(skipped, "a click log"))
     with step("Joining and checking"):
         records = sort_out(parts, Naming.of(LOG_NAMES, reading), ledger, reading, candidates=candidates)
         if candidates:
@@ -273,6 +272,7 @@ def _candidates(records: Records, ledger: Ledger, reading: ReadOptions) -> pl.Da
     rows = rows.with_columns(
         page=pl.when(turn > 1).then(pl.format("{}#{}", "page", turn)).otherwise("page")
     ).drop("__turn")
+    rows = _in_period(rows, ledger, reading)
     if not rows["position"].has_nulls():
         rows = rows.with_columns(pl.col("position") + (1 - pl.col("position").min().over("page")).clip(0))
         if not rows.select(pl.struct("page", "position").is_duplicated().any()).item():
@@ -297,6 +297,9 @@ def _finished(table: pl.DataFrame, ledger: Ledger, reading: ReadOptions) -> pl.D
         ledger.note(
             "There is no query, so the log is read as recommendations. If it has one: --column query=YOURS."
         )
+    elif table["query"].has_nulls():
+        unasked = table.select(ROW, "page").filter(table["query"].is_null())
+        ledger.notice("page without a query", unasked.unique("page", keep="first")[ROW])
     table = table.with_columns(pl.col("query").fill_null(""))
     if (layout := reading.get("layout")) and layout not in table:
         table = table.with_columns(pl.lit("").alias(layout))

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,6 +12,12 @@ from clickwise.data.options import ReadOptions
 from clickwise.errors import InputError
 
 UNMAPPED = "-"
+_OF_RESULTS = ("doc", "position", "click", "dwell", "conversion", "pinned", "score", "engine_rank")
+# A context column stands beside these in the judgments.
+_IN_JUDGMENTS = (
+    *("key", "relevance", "low", "high", "grade", "impressions", "clicks"),
+    *("satisfaction", "examinations", "id", "label", "rank"),
+)
 _SAMPLE, _MOST_PAGE_NUMBERS = 100_000, 200
 
 # Our name, then what other tools call it.
@@ -58,7 +64,12 @@ SIDE_NAMES = {
         **{n: LOG_NAMES[n] for n in ("title", "text", "url", "published")},
     },
     "history": {"user": LOG_NAMES["user"], **_DOC, "time": LOG_NAMES["time"]},
-    "labels": {**_OF_PAGE, **_DOC, "label": "rating grade judgment relevance", "user": LOG_NAMES["user"]},
+    "labels": {
+        **_OF_PAGE,
+        "doc": _DOC["doc"] + " corpus_id",
+        "label": "rating grade judgment relevance",
+        "user": LOG_NAMES["user"],
+    },
     "run": {**_OF_PAGE, **_DOC, "rank": "", "score": "", "rerank_score": "", "position": "", "user": ""},
 }
 ALL_NAMES = {name for names in (LOG_NAMES, *SIDE_NAMES.values()) for name in names}
@@ -81,18 +92,19 @@ class Naming:
     @classmethod
     def of(cls, usual: Mapping[str, str], reading: ReadOptions) -> "Naming":
         extra = (*reading.get("context", ()), *filter(None, [reading.get("layout")]))
-        stated = {}
-        for ours, own in (reading.get("columns") or {}).items():
-            ours = ours.lower() if ours.lower() in ALL_NAMES else ours
-            if ours not in ALL_NAMES and ours not in extra:
-                _check_new_name(ours, own)
-            stated[ours] = own
-        return cls(usual, stated, extra)
+        for name in extra:
+            _check_describes_pages(name, name in reading.get("context", ()))
+        return cls(usual, stated_names(reading.get("columns") or {}, extra), extra)
 
     def paths(self, ours: str) -> list[str]:
         """Where the user says that a column is. Commas part the alternatives."""
         own = self.stated.get(ours, UNMAPPED)
         return [] if own == UNMAPPED else list(dict.fromkeys([own, *map(str.strip, own.split(","))]))
+
+    def unmapped(self, origin: Mapping[str, str]) -> frozenset[str]:
+        """The stated names that were not found where they were said to be. `origin` is from `rename`."""
+        said = {ours: {*map(plain, paths)} for ours in self.stated if (paths := self.paths(ours))}
+        return frozenset(ours for ours, paths in said.items() if plain(origin.get(ours, "")) not in paths)
 
     def known(self) -> set[str]:
         """Every name that marks a row as the header."""
@@ -145,6 +157,28 @@ class Naming:
         return pl.DataFrame(columns), origin
 
 
+def stated_names(columns: Mapping[str, str], extra: Collection[str] = ()) -> dict[str, str]:
+    """What `--column` says, with our names as we spell them. A likely slip is an error."""
+    stated = {}
+    for ours, own in columns.items():
+        ours = ours.lower() if ours.lower() in ALL_NAMES else ours
+        if ours not in ALL_NAMES and ours not in extra:
+            _check_new_name(ours, own)
+        stated[ours] = own
+    return stated
+
+
+def under_own_names(table: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
+    """A table for writing, named so that reading it with the same `--column` gives it back."""
+    stated = stated_names(columns, table.columns)
+    names = {name: stated.get(name, name) for name in table.columns if stated.get(name) != UNMAPPED}
+    if len(set(names.values())) < len(names):
+        raise InputError(
+            f"--column gives two columns one name: {', '.join(names.values())}. Keep them apart."
+        )
+    return pl.DataFrame({own: table[name] for name, own in names.items()})
+
+
 def free_name(name: str, taken: Iterable[str]) -> str:
     taken = set(taken)
     while name in taken:
@@ -175,6 +209,19 @@ def _check_page_is_an_id(
                 f"more. Give --column page={name}, with --column page_number={page[0]} if it numbers the "
                 f"pages of a search. To use it as it is, give --column page={page[0]}."
             )
+
+
+def _check_describes_pages(name: str, is_context: bool) -> None:
+    flag = "--context" if is_context else "--layout"
+    if name in _OF_RESULTS or (is_context and name in ("page", "query")):
+        raise InputError(
+            f"{flag} takes a column that sets kinds of page apart, such as locale, not '{name}'."
+        )
+    if name.startswith(("__", "^")) or name in ("*", "weight") or (is_context and name in _IN_JUDGMENTS):
+        raise InputError(
+            f"clickwise has its own use for the name '{name}'. Give the column another, as in "
+            f"--column segment={name} {flag} segment."
+        )
 
 
 def _check_new_name(ours: str, own: str) -> None:

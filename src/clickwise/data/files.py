@@ -140,16 +140,23 @@ class File:
         """Likewise, for text."""
         if not self.path or self.encoding != "utf-8" or b"\n" not in self.head or self.head[0] == 0xEF:
             return b"".join(self.blocks())
-        with (
-            self.path.open("rb") as handle,
-            mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ) as content,
-        ):
+        with mapped(self.path) as content:
             start = 0
             while len(content) - start > limits.MAX_LINE_BYTES:
                 start = content.rfind(b"\n", start, start + limits.MAX_LINE_BYTES + 1) + 1
                 if not start:
                     raise long_line(self.name)
         return self.path
+
+
+@contextmanager
+def mapped(content: Path | bytes) -> Iterator[mmap.mmap | bytes]:
+    """A file's bytes, without reading them."""
+    if isinstance(content, bytes):
+        yield content
+        return
+    with content.open("rb") as handle, mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        yield text
 
 
 def find_files(

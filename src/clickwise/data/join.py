@@ -219,7 +219,7 @@ def _check_most_joined(table: pl.DataFrame, clicks: pl.DataFrame, ledger: Ledger
     better = [
         column.name
         for column in lost
-        if column.name not in (ours, "position")
+        if column.name not in ("page", "doc", "position")
         and not column.name.startswith("__")
         and (column.dtype == pl.String or column.dtype.is_integer())
         and column.cast(pl.String).is_in(ids.implode()).sum() * 2 > lost.height

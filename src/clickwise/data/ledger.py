@@ -30,6 +30,8 @@ class Part:
     """Whether the columns have our names already."""
     documents: pl.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+    unmapped: frozenset[str] = frozenset()
+    """Our names for which `--column` gives a name that this table lacks."""
 
 
 class Ledger:
@@ -102,13 +104,10 @@ class Ledger:
             self._count(self._audit.noticed, kind, rows)
 
     def note(self, sentence: str) -> None:
-        if sentence not in self._audit.notes:
-            self._audit.notes.append(sentence)
+        self._audit.note(sentence)
 
     def warn(self, sentence: str) -> None:
-        if sentence not in self._audit.warnings:
-            self._audit.warnings.append(sentence)
-        self.note(sentence)
+        self._audit.warn(sentence)
 
     def close(self, table: pl.DataFrame) -> Audit:
         """Settle the account, given the rows that reached the log."""

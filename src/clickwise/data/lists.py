@@ -6,6 +6,7 @@ from clickwise.data import limits, nested
 from clickwise.data.columns import LOG_NAMES, Naming
 from clickwise.data.ledger import ROW, Ledger
 from clickwise.data.pages import LISTED, NO_ID, too_long
+from clickwise.data.values import as_text
 from clickwise.errors import InputError
 
 LIST_NAMES = {"docs", "clicked_docs", "clicked_positions"}
@@ -27,7 +28,7 @@ def with_list_columns(frame: pl.DataFrame, place: str) -> pl.DataFrame:
         if _is_listed(frame) or (is_joined and _mostly_joined(doc)):
             frame = frame.drop("docs", strict=False).rename({"doc": "docs"})
         elif "event" not in frame:
-            return frame.drop(LIST_NAMES, strict=False)
+            return _with_named_clicks(frame, place).drop(LIST_NAMES, strict=False)
     separator = None
     if "docs" in frame:
         separator = nested.list_separator(frame["docs"])
@@ -45,6 +46,23 @@ def with_list_columns(frame: pl.DataFrame, place: str) -> pl.DataFrame:
             # Without a list of results, a cell holds one id, which may contain any mark.
             mark = (nested.list_separator(frame[name]) if separator else None) or separator or "\n"
             frame = frame.with_columns(nested.as_lists(frame[name], place, mark).alias(name))
+    return frame
+
+
+def _with_named_clicks(frame: pl.DataFrame, place: str) -> pl.DataFrame:
+    """A join of impressions and clicks on the page gives every result its page's clicked id or position."""
+    for name, own in (("clicked_docs", "doc"), ("clicked_positions", "position")):
+        if name in frame and "position" in frame and "click" not in frame:
+            named = nested.as_lists(frame[name], place, "\n" if own == "doc" else None)
+            if named.dtype.inner.is_nested() or frame[own].dtype.is_nested():  # type: ignore[attr-defined]
+                continue
+            pairs = pl.DataFrame({"named": named, own: frame[own]}).with_row_index().explode("named")
+            # The column is blank where nothing was clicked, so a data frame has written 7 as 7.0.
+            one, other = (as_text(pairs[each], place).str.strip_suffix(".0") for each in ("named", own))
+            click = pl.zeros(frame.height, pl.UInt8, eager=True).scatter(
+                pairs["index"].filter(one == other), 1
+            )
+            return frame.with_columns(click=click)
     return frame
 
 

@@ -83,6 +83,8 @@ class ClickLog:
         queries, page_query = _coding.code_queries(heads, context)
         pairs, pair = _coding.code_pairs(table, np.repeat(page_query, np.diff(starts)))
         layouts, page_layout = _coding.code_layouts(heads, layout)
+        audit = audit or Audit(rows_read=table.height)
+        _warn_of_twins(pairs["doc"], audit)
         has_weight = "weight" in table.columns
         return cls(
             starts=starts,
@@ -102,7 +104,7 @@ class ClickLog:
             context=tuple(context),
             layout=layout,
             kind=kind,
-            audit=audit or Audit(rows_read=table.height),
+            audit=audit,
             documents=documents,
         )
 
@@ -228,4 +230,16 @@ class ClickLog:
         return (
             f"ClickLog({self.n_pages:,} pages, {len(self):,} rows, "
             f"{self.n_queries:,} queries, {self.n_clicks:,} clicks)"
+        )
+
+
+def _warn_of_twins(docs: pl.Series, audit: Audit) -> None:
+    """Ids are compared exactly, so a padded export, or a data frame's 7.0, splits a document in two."""
+    odd = docs.filter(docs.str.ends_with(".0") | docs.str.ends_with(" ") | docs.str.starts_with(" ")).unique()
+    if odd.is_empty():
+        return
+    if (odd.str.strip_chars().str.strip_suffix(".0").is_in(docs.implode())).any():
+        audit.warn(
+            "Some documents occur both with and without spaces around their id, or as both 7 and 7.0. Ids "
+            "are compared exactly, so each counts as two documents. If it is one, write it one way."
         )

@@ -10,13 +10,14 @@ import polars as pl
 from clickwise.data.audit import Audit
 from clickwise.data.clean import Cleaned, clean_log, clean_parts, faded, log_parts, shuffled
 from clickwise.data.columns import LOG_NAMES, Naming, free_name
+from clickwise.data.fields import with_numbers
 from clickwise.data.ledger import Part
 from clickwise.data.log import ClickLog
 from clickwise.data.options import ReadOptions, Source
 from clickwise.data.period import Period
 from clickwise.data.shapes import TEXT_FORMATS
 from clickwise.data.side_tables import read_documents, read_history, read_labels, read_run
-from clickwise.data.values import TEXT_COLUMNS, with_numbers
+from clickwise.data.values import TEXT_COLUMNS
 from clickwise.errors import InputError
 
 __all__ = [

@@ -51,6 +51,13 @@ def without_suspects(table: pl.DataFrame, starts: np.ndarray, ledger: Ledger, *,
     lengths = np.diff(starts)
     clicks = np.diff(np.searchsorted(np.flatnonzero(table["click"].to_numpy() > 0), starts))
     suspects = {"suspect: clicked every result": (clicks == lengths) & (lengths >= _ALL_CLICKED_FROM)}
+    whole = (clicks == lengths)[lengths > 2].sum() > max((clicks > 0).sum() / 2, _ALL_CLICKED_FROM)
+    if whole or clicks.sum() > max(0.9 * table.height, _ALL_CLICKED_FROM**2):
+        ledger.warn(
+            "On most pages with a click, every result is clicked, so the clicks tell no result from another. "
+            "If 'click' names the page's clicked result, give --column clicked_docs=YOURS or "
+            "--column clicked_positions=YOURS. If unclicked results were dropped, see why."
+        )
     heads = table.select(
         pl.col(n).gather(starts[:-1]) for n in (ROW, "user", "session", "time") if n in table
     )

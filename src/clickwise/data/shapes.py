@@ -8,11 +8,12 @@ from pathlib import PurePath
 import polars as pl
 
 from clickwise.data import events, lists
-from clickwise.data.columns import LOG_NAMES, UNMAPPED, Naming, free_name, missing_column
+from clickwise.data.columns import LOG_NAMES, SIDE_NAMES, UNMAPPED, Naming, free_name, missing_column
+from clickwise.data.fields import with_fields
 from clickwise.data.ledger import ROW, Ledger, Part
 from clickwise.data.options import LABEL_FORMATS, ReadOptions
 from clickwise.data.pages import NO_ID, who
-from clickwise.data.values import as_numbers, as_text, typed, with_numbers
+from clickwise.data.values import as_numbers, as_text, typed
 from clickwise.errors import InputError
 
 TEXT_FORMATS = ("csv", "tsv", "xlsx")
@@ -22,6 +23,8 @@ _NAME_HINTS = {
     events.CONVERSION: "conversion|purchase|order|cart",
     events.CLICK: "click",
 }
+_TOTAL = r"(?i)^\s*((grand|sub) ?)?totals?:?\s*$"
+_BECOMES = {"doc": "docs", "clicked_docs": "click", "clicked_positions": "click"}
 # `--column` also serves the documents and labels, so these need not be in the log.
 _NEED_NOT_EXIST = ("title", "text", "url", "published", "label", "rank", "rerank_score")
 
@@ -40,8 +43,14 @@ class Records:
 def sort_out(
     parts: Sequence[Part], naming: Naming, ledger: Ledger, reading: ReadOptions, *, candidates: bool = False
 ) -> Records:
+    for part in parts:
+        # A run lists results, so it can stand for candidates.
+        if part.format in LABEL_FORMATS and not (candidates and part.format == "trec-run"):
+            raise InputError(
+                f"{part.name} is in the {part.format} format, which has no 'click' column. Give a click log."
+            )
     named = [(part, _named(part, naming, ledger, reading)) for part in parts]
-    _check_mapped(named, naming)
+    _check_mapped(named, naming, ledger)
     alike: dict[tuple, list[pl.DataFrame]] = {}
     for (part, frame), role in zip(named, _roles(named, reading, candidates), strict=True):
         # Files of one shape are typed together, so that a date in one can settle those in another.
@@ -51,20 +60,17 @@ def sort_out(
         frame = pl.concat(frames)
         records.row_per_result &= role in (_SHOWN, events.IMPRESSION) and "docs" not in frame
         if is_text:
-            frame = with_numbers(frame, [*LOG_NAMES, *naming.extra], reading.get("decimal"))
+            frame = with_fields(frame, [*LOG_NAMES, *naming.extra], ledger, reading, stray=False)
         _file_away(frame, role, records, ledger, reading)
     return records
 
 
 def _named(part: Part, naming: Naming, ledger: Ledger, reading: ReadOptions) -> pl.DataFrame:
-    if part.format in LABEL_FORMATS:
-        raise InputError(
-            f"{part.name} is in the {part.format} format, which holds no clicks. Give a click log."
-        )
     rows = ledger.enter(part)
-    if part.standard and part.format != "store":
+    if part.standard and part.format not in ("store", "trec-run"):
         return part.frame.with_columns(rows)
     frame, origin = naming.rename(part.frame, part.name)
+    part.unmapped = naming.unmapped(origin)
     if "event" in frame:
         if frame["event"].dtype.is_nested() or ("click" in frame and "event" not in naming.stated):
             own = origin.pop("event")
@@ -91,15 +97,22 @@ def _named(part: Part, naming: Naming, ledger: Ledger, reading: ReadOptions) -> 
     return lists.with_list_columns(frame, part.name)
 
 
-def _check_mapped(named: Sequence[tuple[Part, pl.DataFrame]], naming: Naming) -> None:
+def _check_mapped(named: Sequence[tuple[Part, pl.DataFrame]], naming: Naming, ledger: Ledger) -> None:
     part = named[0][0]
     for ours in (*naming.stated, *naming.extra):
         own = naming.stated.get(ours, ours)
-        found = any(ours in frame or (ours == "doc" and "docs" in frame) for _, frame in named)
-        if not found and own != UNMAPPED and ours not in _NEED_NOT_EXIST and part.frame.height:
-            flag = f"--column {ours}={own}" if ours in naming.stated else "--context or --layout"
-            listed = "" if part.standard else f" (found: {', '.join(map(repr, part.frame.columns[:25]))})"
-            raise InputError(f"{flag} names '{own}', but {part.name} has no such column or field{listed}.")
+        becomes = _BECOMES.get(ours, ours)
+        found = any(ours in frame or becomes in frame for _, frame in named)
+        as_said = found and not all(ours in each.unmapped for each, _ in named)
+        if as_said or own == UNMAPPED or ours in _NEED_NOT_EXIST or not part.frame.height:
+            continue
+        flag = f"--column {ours}={own}" if ours in naming.stated else "--context or --layout"
+        if found and (part.standard or any(ours in names for names in SIDE_NAMES.values())):
+            # The name may be meant for a table beside the log, or be a slip.
+            ledger.warn(f"{flag} names nothing in the log, so its usual '{ours}' was read.")
+            continue
+        listed = "" if part.standard else f" (found: {', '.join(map(repr, part.frame.columns[:25]))})"
+        raise InputError(f"{flag} names '{own}', but {part.name} has no such column or field{listed}.")
 
 
 def _roles(named: Sequence[tuple[Part, pl.DataFrame]], reading: ReadOptions, candidates: bool) -> list[str]:
@@ -167,6 +180,18 @@ def _is_summed(frame: pl.DataFrame) -> bool:
     return bool((clicks > 0).all() and (clicks > 1).any())
 
 
+def _is_total(frame: pl.DataFrame) -> pl.Expr:
+    """The row in which a report adds up all the others."""
+    names = [name for name in ("query", "doc") if frame.schema.get(name) == pl.String]
+    totals = [pl.col(name).str.contains(_TOTAL) for name in names]
+    blanks = [total | (pl.col(name).fill_null("") == "") for name, total in zip(names, totals, strict=True)]
+    return (
+        pl.any_horizontal(totals) & pl.all_horizontal(blanks)
+        if "doc" in names
+        else pl.repeat(False, pl.len())
+    )
+
+
 def _name_hint(part: Part) -> str | None:
     name = PurePath(part.name).name.rpartition(", sheet ")[2].lower()
     return next((role for role, words in _NAME_HINTS.items() if re.search(words, name)), None)
@@ -209,6 +234,7 @@ def _file_away(
 
     if role == _COUNTS:
         # Summed tables give an average position, and a number of conversions.
+        frame = ledger.drop(frame, _is_total(frame), "total row")
         renamed = frame.rename({"position": "mean_position", "conversion": "conversions"}, strict=False)
         wanted = {*LOG_NAMES, "mean_position", "conversions"}
         required = ("click", "impressions", "searches", "mean_position")

@@ -5,13 +5,16 @@ from typing import Unpack
 
 import polars as pl
 
+from clickwise.data.audit import Audit
 from clickwise.data.columns import SIDE_NAMES, Naming, missing_column
+from clickwise.data.fields import with_fields
 from clickwise.data.ledger import ROW, Ledger, Part
 from clickwise.data.options import ReadOptions, Source
+from clickwise.data.queries import query_keys
 from clickwise.data.shapes import TEXT_FORMATS
-from clickwise.data.sources import read_parts
-from clickwise.data.values import typed, with_numbers
-from clickwise.errors import InputError
+from clickwise.data.sources import read_parts, skipped_files
+from clickwise.data.values import typed
+from clickwise.errors import InputError, warn_input
 
 
 def read_documents(source: Source, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
@@ -35,12 +38,11 @@ def read_labels(source: Source, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
 def read_run(source: Source, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
     """`query` or `page`, `doc` and `rank`, from a table or a TREC run. Scores can stand in for ranks."""
     run = _read("run", source, reading, "query|page", "doc", "rank|rerank_score|score|position")
-    if "rank" in run:
+    name = _first_filled(run, ["rank", "rerank_score", "score", "position"])
+    if name == "rank":
         return run
-    name = next(name for name in ("rerank_score", "score", "position") if name in run)
-    rank = (
-        pl.col(name).rank("ordinal", descending=name != "position").over("page" if "page" in run else "query")
-    )
+    owner = run["page"] if "page" in run else query_keys(run)
+    rank = pl.col(name).rank("ordinal", descending=name != "position").over(pl.lit(owner))
     return run.with_columns(rank=rank.cast(pl.Int32))
 
 
@@ -52,6 +54,23 @@ def documents_of(parts: Sequence[Part]) -> pl.DataFrame | None:
     return _one_per_doc(_gather("documents", found, {}, ["doc"], lenient=True)) if found else None
 
 
+def _first_filled(frame: pl.DataFrame, choices: Sequence[str]) -> str:
+    present = [name for name in choices if name in frame]
+    return next((name for name in present if frame[name].count()), present[0])
+
+
+def _tell(kind: str, audit: Audit) -> None:
+    """These tables are plain data frames with no audit, so what was left out is said at once."""
+    # A blank label is how a sheet says "unjudged".
+    counts = {why: count for why, count in (audit.dropped | audit.noticed).items() if why != "missing label"}
+    for why, count in counts.items():
+        verb = "Dropped" if why in audit.dropped else "Repaired"
+        place = audit.examples[why][0]
+        warn_input(f"{verb} {count:,} of {audit.rows_read:,} rows of the {kind} ({why}), as at {place}.")
+    for note in audit.notes:
+        warn_input(note)
+
+
 def _one_per_doc(documents: pl.DataFrame) -> pl.DataFrame:
     return documents.unique("doc", keep="last", maintain_order=True)
 
@@ -59,7 +78,9 @@ def _one_per_doc(documents: pl.DataFrame) -> pl.DataFrame:
 def _read(kind: str, source: Source, reading: ReadOptions, *required: str) -> pl.DataFrame:
     # `--format` describes the log. These files are recognised by their content.
     reading = {**reading, "format": None}
-    parts, _ = read_parts(source, Naming.of(SIDE_NAMES[kind], reading), reading)
+    parts, skipped = read_parts(source, Naming.of(SIDE_NAMES[kind], reading), reading)
+    if skipped:
+        warn_input(skipped_files(skipped, f"a table of {kind}"))
     if kind == "documents" and (inside := documents_of(parts)) is not None:
         return inside
     return _gather(kind, parts, reading, required)
@@ -79,10 +100,12 @@ def _gather(
         for choices in (names.split("|") for names in required):
             if not any(name in frame for name in choices):
                 raise missing_column(part.name, choices[0], part.frame.columns)
-            present.append(next(name for name in choices if name in frame))
+            present.append(_first_filled(frame, choices))
         frame = frame.with_columns(ledger.enter(part))
-        if part.format in TEXT_FORMATS:
-            frame = with_numbers(frame, [*usual, *naming.extra], reading.get("decimal"))
+        if part.format == "jsonl":
+            frame = ledger.drop(frame, pl.all_horizontal(pl.exclude(ROW).is_null()), "unreadable line")
+        if kind == "documents" and part.format in (*TEXT_FORMATS, "jsonl"):
+            frame = with_fields(frame, [*usual, *naming.extra], ledger, reading, stray=True)
         try:
             frame = typed(frame, usual, ledger, reading, strict=present)
         except InputError:
@@ -90,8 +113,14 @@ def _gather(
                 raise
             # The log is still worth reading when a field of its items is not what its name suggests.
             frame = frame.rename({name: f"input_{name}" for name in usual if name != "doc"}, strict=False)
-        frames.append(frame.drop_nulls([name for name in present if name not in ("query", "page")]).drop(ROW))
+        for name in present:
+            if name not in ("query", "page"):
+                frame = ledger.drop(frame, pl.col(name).is_null(), f"missing {name}")
+        ledger.keep(frame[ROW])
+        frames.append(frame)
+    if not lenient:
+        _tell(kind, ledger.close(frames[0]))
     try:
-        return pl.concat(frames, how="diagonal_relaxed")
+        return pl.concat(frames, how="diagonal_relaxed").drop(ROW)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The files of {kind} disagree on a column's type: {error}") from error

@@ -69,6 +69,11 @@ def read_parts(source: Source, naming: Naming, reading: ReadOptions) -> tuple[li
     return parts, skipped
 
 
+def skipped_files(skipped: Sequence[str], wanted: str) -> str:
+    names = ", ".join(skipped[:5]) + ", ..." * (len(skipped) > 5)
+    return f"Skipped {len(skipped):,} of the files, as empty or not part of {wanted}: {names}."
+
+
 def files_to_read(
     paths: Sequence[Any], naming: Naming, reading: ReadOptions, skipped: list[str]
 ) -> Iterator[tuple[str, File]]:
@@ -133,6 +138,9 @@ def check_options(reading: ReadOptions) -> None:
     for name, known in (choices | {"first_position": ("0", "1")}).items():
         if reading.get(name) is not None:
             check_choice(name.replace("_", " "), str(reading.get(name)), known)
+    for name in ("context", "relevance_sort"):
+        if isinstance(given := reading.get(name), str):
+            raise InputError(f"{name} takes a list, as in {name}=[{given!r}].")
     if (half_life := reading.get("half_life")) is not None and not 0 < half_life < float("inf"):
         raise InputError(f"--half-life must be a number of days above 0, not {half_life}.")
     try:

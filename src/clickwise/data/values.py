@@ -21,11 +21,10 @@ _TIMES = ("time", "published")
 
 _TRUE = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero", "ja", "oui")
 _FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso", "nein", "non")
-_NOTHING = ("", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n", "-", "(not set)", "undefined")
+NOTHING = ("", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n", "-", "(not set)", "undefined")
 _NOBODY = ("", "null", "NULL", "None", "\\N", "(not set)", "undefined")
-_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][+-]\d\d?)?$"
 # Above this share of unreadable values, the column is more likely the wrong one than a little damaged.
-_TOLERATED = 0.05
+TOLERATED = 0.05
 _LONGEST_USUAL_DWELL = 1800
 _MARKS = {
     **dict.fromkeys(["x", "✓", "✔", "clicked", "pinned", "sponsored", "promoted", "ad", "paid"], "1"),
@@ -64,7 +63,7 @@ def typed(
         values = _parser(name, reading, place)(column)
         frame = frame.with_columns(values.alias(name))
         if values.null_count() > column.null_count():
-            unread = _unreadable(column, values, frame[ROW], ledger, 0 if name in strict else _TOLERATED)
+            unread = _unreadable(column, values, frame[ROW], ledger, 0 if name in strict else TOLERATED)
             if name in required:
                 frame = ledger.drop(frame, unread, f"unreadable {name}")
             else:
@@ -254,36 +253,16 @@ def _unreadable(
     column: pl.Series, values: pl.Series, rows: pl.Series, ledger: Ledger, tolerated: float
 ) -> pl.Series:
     text = as_text(column.rename("cell"), "") if not column.dtype.is_float() else column.cast(pl.String)
-    unread = values.is_null() & ~text.str.strip_chars().str.to_lowercase().is_in(_NOTHING).fill_null(True)
+    unread = values.is_null() & ~text.str.strip_chars().str.to_lowercase().is_in(NOTHING).fill_null(True)
     count = unread.sum()
     if count > tolerated * len(values):
         at, name = unread.arg_true()[0], column.name
         wanted = "a time" if name in _TIMES else "true or false" if name in _FLAGS else "a number"
         wanted = "0 or 1, or a count" if name == "click" else "a whole number" if name in _WHOLE else wanted
+        without = f" To do without it, give --column {name}=-." * bool(tolerated)
         raise InputError(
             f"{ledger.place(rows[at])}: '{name}' is {text[at][:60]!r}, but must be {wanted} ({count:,} of "
-            f"{len(values):,} values are not). Correct them, name the right column with "
-            f"--column {name}=YOURS, or do without it with --column {name}=-."
+            f"{len(values):,} values are not). Correct them, or name the right column with "
+            f"--column {name}=YOURS.{without}"
         )
     return unread
-
-
-def with_numbers(frame: pl.DataFrame, keep_text: Collection[str], decimal: str | None) -> pl.DataFrame:
-    """Text columns of plain numbers as numbers. `007` and long ids are not plain numbers."""
-    columns = []
-    for column in frame:
-        if column.dtype == pl.String and column.name not in keep_text and column.null_count() < len(column):
-            column = _plain_numbers(column, decimal)
-        columns.append(column)
-    return pl.DataFrame(columns)
-
-
-def _plain_numbers(column: pl.Series, decimal: str | None) -> pl.Series:
-    if not all(part.str.contains(_PLAIN_NUMBER).all() for part in (column.head(50), column)):
-        return column
-    whole = column.cast(pl.Int64, strict=False)
-    try:
-        return whole if whole.null_count() == column.null_count() else as_numbers(column, decimal, "")
-    except InputError:
-        # An ambiguous column that nothing has asked for stays text.
-        return column

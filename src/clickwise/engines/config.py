@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +59,22 @@ def read_config(config: str | Path | Mapping[str, Any] | None) -> EngineConfig:
     if not 1 <= settings.get("pages", 1) <= 20:
         raise InputError("The engine setting `pages` must be from 1 to 20.")
     return EngineConfig(**settings)
+
+
+def with_columns(
+    config: str | Path | None, columns: Mapping[str, str]
+) -> str | Path | Mapping[str, Any] | None:
+    """The config with `--column` among its `fields`. A log's columns, such as `page`, are passed over."""
+    if not columns:
+        return config
+    from clickwise.data.columns import stated_names
+
+    settings = {name: value for name, value in asdict(read_config(config)).items() if value is not None}
+    fields = {ours: own for ours, own in columns.items() if ours == "language"}
+    fields |= stated_names({ours: own for ours, own in columns.items() if ours not in fields})
+    return settings | {
+        "fields": settings["fields"] | {n: own for n, own in fields.items() if n in USUAL_FIELDS}
+    }
 
 
 _JSON_NAMES = {dict: "object", str: "string", int: "whole number"}

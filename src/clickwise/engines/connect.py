@@ -38,8 +38,8 @@ def open_engine(
     settings = read_config(config)
     if is_engine_url(target):
         engine = _connect(target, settings, timeout)
-    elif settings != EngineConfig():
-        raise InputError("An engine's config is for an engine at a URL. The embedded one takes none.")
+    elif settings != EngineConfig(fields=settings.fields):
+        raise InputError("That config is for an engine at a URL. The embedded one takes only `fields`.")
     elif "://" in str(target) or (
         not Path(target).exists() and str(target).partition(":")[2][:2].isdecimal()
     ):
@@ -47,7 +47,7 @@ def open_engine(
             "An engine is a folder made by `clickwise index`, or a URL that starts with http:// or https://."
         )
     else:
-        engine = EmbeddedEngine(target)
+        engine = EmbeddedEngine(target, settings.fields)
     if probe:
         try:
             engine.probe()

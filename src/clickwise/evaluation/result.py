@@ -145,6 +145,7 @@ class Evaluation:
         names = "ranking metric verdict conclusion pages changed left_out coverage effective_clicks labelled"
         return {
             **{name: getattr(self, name) for name in [*names.split(), "identifiable", "warnings"]},
+            "metric": self.metric if self.by_clicks or self.leading is None else self.leading.name,
             "estimates": self.estimates.to_dicts(),
             "interleaving": [duel.summary() for duel in self.interleaving],
         }

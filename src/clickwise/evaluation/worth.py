@@ -112,7 +112,7 @@ class _Finish:
 
         yield self.worth("replay", sums, terms({"new": 1}), terms({"old": 1}))
         if min(sums["new matched"], sums["old matched"]) >= _FEW:
-            yield self.worth("replay-page", sums, *(terms(_matches(sums, side)) for side in ("new", "old")))
+            yield self.worth("replay-page", sums, terms(_matches(sums, "new")), terms(_matches(sums, "old")))
 
     def worth(
         self,

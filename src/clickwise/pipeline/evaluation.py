@@ -17,6 +17,7 @@ import polars as pl
 from clickwise.clicks.models import CLICK_MODELS, ClickModel
 from clickwise.clicks.models import click_model as unfitted
 from clickwise.data.log import ClickLog
+from clickwise.data.matching import check_ids
 from clickwise.data.opening import AnySource, open_log
 from clickwise.data.options import ReadOptions, Source
 from clickwise.data.read import read_documents, read_history, read_input, read_labels, read_run
@@ -75,6 +76,10 @@ def evaluate(
         log = _read(log, memory, reading, needs_clicks=labels is None)
     if not log.n_pages:
         raise InputError("The log has no pages, so there is nothing to evaluate on. Check the export.")
+    if isinstance(log, ClickLog):
+        ranking = evaluator.ranking
+        beside = {name: getattr(ranking, name, None) for name in ("documents", "history", "run")}
+        check_ids(log, labels=evaluator.labels, **beside)
     curves = evaluator.best_curves(bias(log, seed=seed).curves)
     with step("Evaluating"):
         if isinstance(log, ShardedLog):

@@ -10,6 +10,7 @@ import polars as pl
 
 from clickwise.clicks.judgments import Judgments
 from clickwise.data.atomic import staged_files
+from clickwise.data.columns import under_own_names
 from clickwise.data.formats import ratings
 from clickwise.data.formats.graded import topics_path
 from clickwise.data.queries import query_key
@@ -60,6 +61,7 @@ def export(
     all_pairs: bool = False,
     min_examinations: float = MIN_EXAMINATIONS,
     where: Mapping[str, str] | None = None,
+    columns: Mapping[str, str] | None = None,
     name: str = "clickwise",
     index: str | None = None,
     request: Mapping[str, Any] | str | Path | None = None,
@@ -72,6 +74,7 @@ def export(
         all_pairs: keep those pairs too.
         min_examinations: how often a result must have been looked at, by the click model's estimate.
         where: a value for context columns, such as `{"locale": "de"}`.
+        columns: for `judgments`, your own names for its columns, such as `{"doc": "sku"}`.
         name: of the judgment list in the Search Relevance Workbench.
         index, request: for `rank-eval`, the index and a search body (or its file) that holds `{{query}}`.
     """
@@ -85,7 +88,7 @@ def export(
     model = load_model(model)
     table = _selected(model.judgments.table, model.context, where or {})
     if to == "judgments":
-        write_table(table.drop("key"), out)
+        write_table(under_own_names(table.drop("key"), columns or {}), out)
         return Exported(to, [out], table, {}, [], model.judgments.notes)
 
     wanted = {} if all_pairs else {TOO_LITTLE: _has_evidence(model.judgments, min_examinations)}
@@ -107,7 +110,9 @@ def export(
     with staged_files(out.parent) as staging:
         for path, content in files.items():
             (staging / path.name).write_bytes(content)
-    return Exported(to, list(files), table, left_out, _warnings(table, to, index), model.judgments.notes)
+    return Exported(
+        to, list(files), table, left_out, _warnings(table, to, index, columns), model.judgments.notes
+    )
 
 
 def _has_evidence(judgments: Judgments, min_examinations: float) -> pl.Expr:
@@ -174,8 +179,11 @@ def _request(request: Mapping[str, Any] | str | Path | None) -> Mapping[str, Any
     return body
 
 
-def _warnings(table: pl.DataFrame, to: str, index: str | None) -> list[str]:
+def _warnings(
+    table: pl.DataFrame, to: str, index: str | None, columns: Mapping[str, str] | None
+) -> list[str]:
     said = {
+        f"The {to} format fixes its own names, so --column has no effect.": bool(columns),
         "No pair has enough evidence, so the file holds none. Collect more clicks, or give --all.": (
             table.is_empty()
         ),

@@ -16,6 +16,7 @@ from clickwise.clicks.flips.result import FlipStudy
 from clickwise.clicks.flips.study import study_flips
 from clickwise.data.atomic import staged_files
 from clickwise.data.log import ClickLog
+from clickwise.data.matching import check_ids
 from clickwise.data.opening import AnySource, open_log
 from clickwise.data.options import ReadOptions, Source
 from clickwise.data.read import read_documents, read_history, read_labels
@@ -90,9 +91,11 @@ def learn(
             "labels": None if labels is None else read_labels(labels, **reading),
         }
     clicks = study_clicks(log, click_model, seed)
+    pages = log.sample(SAMPLE_ROWS, 0, seed) if isinstance(log, ShardedLog) else log
+    check_ids(pages, **tables)
     learned = learn_from_study(
         clicks,
-        log.sample(SAMPLE_ROWS, 0, seed) if isinstance(log, ShardedLog) else log,
+        pages,
         **tables,
         ranker=ranker,
         features=features,

@@ -72,7 +72,6 @@ def read_study_pages(
     seed: int,
     **reading: Unpack[ReadOptions],
 ) -> StudyPages:
-    columns: ReadOptions = {"columns": reading.get("columns") or {}}
     log = read_input(source, candidates=True, **reading).log
     if labels is None and not log.has("label"):
         # Candidates are read without their clicks.
@@ -84,10 +83,10 @@ def read_study_pages(
         raise InputError(
             "The personal study needs a `user` column in the candidates. Map yours with --column user=NAME."
         )
-    table, labelled_by = _labelled(log, None if labels is None else read_labels(labels, **columns))
+    table, labelled_by = _labelled(log, None if labels is None else read_labels(labels, **reading))
     inline = table.select(pl.col("^(doc|title|text|url)$"))
-    described = inline if documents is None else read_documents(documents, **columns)
-    histories = Histories(read_history(history, **columns), described)
+    described = inline if documents is None else read_documents(documents, **reading)
+    histories = Histories(read_history(history, **reading), described)
     urls = {
         doc: url
         for each in (inline, described)

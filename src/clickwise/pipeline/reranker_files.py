@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from clickwise.data.log import ClickLog
+from clickwise.data.matching import check_ids
 from clickwise.data.options import ReadOptions, Source
 from clickwise.data.read import read_documents, read_history
 from clickwise.errors import InputError
@@ -55,14 +56,16 @@ def rerank(
     if history is not None and profile is not None:
         raise InputError("Give --history (a site's users) or --profile (one person), not both.")
     model = None if model is None else load_model(model)
-    columns: ReadOptions = {"columns": reading.get("columns") or {}}
-    documents = None if documents is None else read_documents(documents, **columns)
+    documents = None if documents is None else read_documents(documents, **reading)
+    history = None if history is None else read_history(history, **reading)
     reranker = Reranker(model, documents=documents)
     given = reranker.read(candidates, clicks=replay, **reading)
     log, weights = given.log, {PERSONAL: 1.0 if strength is None else strength_scale(strength)}
+    if len(log) and not isinstance(candidates, ClickLog):
+        check_ids(log, documents=documents, history=history)
     if history is not None and PERSONAL in reranker.aspects:
         # The model has learned how much a user's history matters, so it need only hear of it.
-        reranker.add_history(read_history(history, **columns))
+        reranker.add_history(history)
     elif history is not None or profile is not None:
         from clickwise.pipeline.personal import personal_aspect
 
@@ -70,7 +73,7 @@ def rerank(
             fields = [name for name in ("doc", "title", "text", "url") if log.has(name)]
             documents = log.table.select(fields).unique("doc", maintain_order=True)
         reranker.personal = personal_aspect(
-            history=history, profile=profile, documents=documents, strength=strength, **columns
+            history=history, profile=profile, documents=documents, strength=strength
         )
         weights = {}
     score = reranker.replay if replay else reranker.score_log

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from clickwise.cli.log_options import assignments
+from clickwise.cli.log_options import ColumnOption, assignments, column_names
 from clickwise.cli.output import JsonFlag, print_json, warn, working
 
 app = typer.Typer()
@@ -30,6 +30,7 @@ def export(
     where: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep one context, such as locale=de.")
     ] = None,
+    column: ColumnOption = None,
     name: Annotated[str, typer.Option(help="The judgment list's name, for workbench.")] = "clickwise",
     index: Annotated[str | None, typer.Option(metavar="NAME", help="The index, for rank-eval.")] = None,
     request: Annotated[
@@ -50,6 +51,7 @@ def export(
             out,
             all_pairs=all_pairs,
             where=assignments("--where", "COLUMN=VALUE", where or []),
+            columns=column_names(column),
             name=name,
             index=index,
             request=request,

@@ -1,19 +1,22 @@
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clickwise.cli.log_options import ReadOptions, reads_log
+from clickwise.cli.log_options import ReadOptions, reads_table
 from clickwise.cli.output import JsonFlag, print_json, printable, warn, working
 
 app = typer.Typer()
 
 
 @app.command()
-@reads_log
+@reads_table
 def index(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The index's folder.")],
+    output: Annotated[
+        Path, typer.Option("--out", "--output", "-o", metavar="DIR", help="The index's folder.")
+    ],
     reading: ReadOptions,
     docs: Annotated[
         list[Path] | None,
@@ -50,3 +53,4 @@ def index(
         f"Added {report.added:,}, updated {report.updated:,}, deleted {report.deleted:,}. "
         f"{printable(str(output))} holds {report.documents:,} documents, stemmed as {report.language}."
     )
+    print(f"Search it with: clickwise search QUERY --engine {printable(shlex.quote(str(output)))}")

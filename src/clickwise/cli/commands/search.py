@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from clickwise.cli.log_options import ColumnOption, column_names
 from clickwise.cli.output import JsonFlag, print_json, printable, warn
 from clickwise.errors import InputError
 
@@ -26,7 +27,7 @@ def search(
             "--index",
             metavar="URL_OR_DIR",
             help="A folder from `clickwise index`, or the URL of OpenSearch, Elasticsearch, Solr or SearXNG. "
-            "By default, $CLICKWISE_ENGINE.",
+            "By default $CLICKWISE_ENGINE, or else the one index in this folder.",
         ),
     ] = None,
     model: Annotated[
@@ -68,6 +69,7 @@ def search(
     engine_config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The engine's query template and fields.")
     ] = None,
+    column: ColumnOption = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for the engine.")] = 5.0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -75,12 +77,11 @@ def search(
 
     Example: clickwise search "jaguar" --engine index --profile me
     """
+    from clickwise.engines.config import with_columns
+    from clickwise.engines.embedded import index_in
     from clickwise.pipeline.personal_search import search as run_search
 
-    if not (engine := engine or os.environ.get("CLICKWISE_ENGINE")):
-        raise InputError(
-            "Say where to search: --engine with a folder from `clickwise index`, or an engine's URL."
-        )
+    engine = engine or os.environ.get("CLICKWISE_ENGINE") or str(index_in(Path()))
     if no_profile and profile:
         raise InputError("Give --profile or --no-profile, not both.")
     found = run_search(
@@ -95,7 +96,7 @@ def search(
         expand=(lambda words: _agrees(words, yes)) if expand else None,
         language=language,
         time_range=time_range,
-        engine_config=engine_config,
+        engine_config=with_columns(engine_config, column_names(column)),
         timeout=timeout,
     )
     for message in found.warnings:

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from clickwise.cli.output import JsonFlag, print_json, printable
+from clickwise.cli.log_options import ColumnOption, column_names
+from clickwise.cli.output import JsonFlag, print_json, printable, warn
 from clickwise.server.settings import Settings
 
 app = typer.Typer()
@@ -39,6 +40,7 @@ def serve(
     allow_origin: Annotated[list[str] | None, Option(help="A site whose pages may send clicks.")] = None,
     profile: Annotated[Path | None, Option(help="Re-rank for the person whose profile this is.")] = None,
     engine_config: Annotated[Path | None, Option(help="JSON with a query template and fields.")] = None,
+    column: ColumnOption = None,
     engine_timeout: Annotated[
         float, Option(help="Seconds to wait for the engine.")
     ] = Settings.engine_timeout,
@@ -57,7 +59,12 @@ def serve(
 
     Example: clickwise serve --model out/model.clickwise --engine http://localhost:9200/products
     """
+    from clickwise.engines.config import with_columns
     from clickwise.server import run
+
+    if column and not engine:
+        warn("--column names the fields of an engine's documents, so without --engine it has no effect.")
+    config = with_columns(engine_config, column_names(column))
 
     def ready(url: str) -> None:
         print(f"Listening on {url} and logging to {store}. Press Ctrl-C to stop.", file=sys.stderr)
@@ -69,7 +76,7 @@ def serve(
     log.handlers, log.level = [_ToTerminal()], logging.INFO
     run.serve(
         model=model, engine=engine, store=store, port=port, host=host, token=token, profile=profile,
-        allow_hosts=allow_host or (), allow_origins=allow_origin or (), engine_config=engine_config,
+        allow_hosts=allow_host or (), allow_origins=allow_origin or (), engine_config=config,
         engine_timeout=engine_timeout, depth=depth, flips=flips, shuffle=shuffle, shuffle_depth=shuffle_depth,
         interleave=interleave, rival=rival, keep_days=keep_days, seed=seed, open_browser=open_browser,
         ready=ready,

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from clickwise.cli.log_options import ColumnOption, column_names
 from clickwise.cli.output import JsonFlag, SeedOption, print_json, printable, working
 from clickwise.errors import InputError
 
@@ -42,6 +43,7 @@ def simulate(
     users: Annotated[int | None, _setting("Add this many users.")] = None,
     dwell: Annotated[bool, typer.Option("--dwell", help="Add dwell times.")] = False,
     conversions: Annotated[bool, typer.Option("--conversions", help="Add conversions.")] = False,
+    column: ColumnOption = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -49,6 +51,7 @@ def simulate(
 
     Example: clickwise simulate -o clicks.csv --behaviour dbn --truth truth.csv
     """
+    from clickwise.data.columns import under_own_names
     from clickwise.data.write import check_table_path, write_table
     from clickwise.simulation import site
 
@@ -81,7 +84,7 @@ def simulate(
         simulation = site.simulate(**given, seed=seed)
         tables = {"log": simulation.table, "truth": simulation.truth}
         for name, path in files.items():
-            write_table(tables[name], path)
+            write_table(under_own_names(tables[name], column_names(column)), path)
     table = simulation.table
     counts = {
         "pages": table["page"].n_unique(),

@@ -86,8 +86,9 @@ class FlipStudy:
             "min_pages": self.min_pages,
             "randomized": self.source == "randomized",
             "source": self.source,
-            "best": self.best,
-            "tied": self.tied,
+            # With no experiment, nothing beats the baseline and nothing is told from it.
+            "best": self.best or "baseline",
+            "tied": self.tied if self.best else [name for name in HYPOTHESES if name != "baseline"],
             "conclusion": self.conclusion,
             "cross_entropy": {name: scores[name] for name in HYPOTHESES if name in scores},
             "best_possible": self.best_possible,

@@ -2,19 +2,23 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from clickwise.data import limits
 from clickwise.data.columns import free_name, plain
-from clickwise.data.files import File, in_one_piece, reading_errors
+from clickwise.data.files import File, in_one_piece, mapped, reading_errors
 from clickwise.data.ledger import Part
 from clickwise.errors import InputError, LimitError
 
 SEPARATORS = ",\t;|"
 HEADER_SEARCH_ROWS = 50
+_QUOTE, _BLOCK = ord('"'), 1 << 18
+_ESCAPED = re.compile(rb'\\["\\]')
 
 
 def header_score(cells: Sequence[str | None], known: set[str]) -> int:
@@ -54,12 +58,38 @@ def read_delimited(file: File, known: set[str], separators: str = SEPARATORS) ->
 
 
 def _regular_cells(content: Path | bytes, separator: str, above: int) -> pl.DataFrame | None:
+    if not _is_well_quoted(content, separator, above):
+        # Spark and MySQL write a quote inside a cell as \".
+        text = content.read_bytes() if isinstance(content, Path) else content
+        content = _ESCAPED.sub(lambda found: b'""' if found[0] == b'\\"' else b"\\", text)
+        if not _is_well_quoted(content, separator, above):
+            return None
     try:
         return pl.read_csv(
             content, has_header=False, separator=separator, skip_lines=above, infer_schema=False, glob=False
         )
     except pl.exceptions.PolarsError:
         return None
+
+
+def _is_well_quoted(content: Path | bytes, separator: str, above: int) -> bool:
+    """Whether quotes only open and close cells, or come doubled. At any other, Polars merges rows."""
+    with mapped(content) as text:
+        start = 0
+        for _ in range(above):
+            start = text.find(b"\n", start) + 1
+        bounds = np.zeros(256, bool)
+        bounds[list(f'{separator}"\r\n'.encode())] = True
+        inside = 0
+        while (start := text.find(b'"', start)) >= 0:
+            before = text[start - 1 : start] if start else b"\n"
+            block = np.frombuffer(before + text[start : start + _BLOCK + 1] + b"\n", np.uint8)
+            quotes = np.flatnonzero(block[1 : _BLOCK + 1] == _QUOTE) + 1
+            opening, closing = quotes[inside::2], quotes[1 - inside :: 2]
+            if not (bounds[block[opening - 1]].all() and bounds[block[closing + 1]].all()):
+                return False
+            start, inside = start + _BLOCK, (inside + len(quotes)) % 2
+    return not inside
 
 
 def _irregular_cells(

@@ -11,8 +11,10 @@ from clickwise.data.formats.batches import table_of
 from clickwise.data.ledger import Part
 from clickwise.errors import InputError
 
-QRELS_START = re.compile(r"\s*[^\s,;]+[ \t]+(\d+|Q0)[ \t]+\S+[ \t]+-?\d+(\.\d+)?[ \t]*(\n|$)")
-RUN_START = re.compile(r"\s*\S+[ \t]+(Q0|0)[ \t]+\S+[ \t]+\d+[ \t]+[-+\d.eE]+[ \t]+\S+[ \t]*(\n|$)")
+QRELS_START = re.compile(r"\s*(#.*\n\s*)*[^\s,;]+[ \t]+(\d+|Q0)[ \t]+\S+[ \t]+-?\d+(\.\d+)?[ \t]*(\n|$)")
+RUN_START = re.compile(
+    r"\s*(#.*\n\s*)*\S+[ \t]+(Q0|0)[ \t]+\S+[ \t]+\d+[ \t]+[-+\d.eE]+[ \t]+\S+[ \t]*(\n|$)"
+)
 SVMLIGHT_START = re.compile(r"\s*(#.*\n\s*)*[-+]?\d+(\.\d+)?[ \t]+(qid:\S+|\d+:[-+\d.])")
 _COMMENT_ID = re.compile(r"\s*(?:docid\s*=\s*)?(\S+)")
 _MAX_FEATURE = 5_000
@@ -21,6 +23,9 @@ _MAX_FEATURE = 5_000
 def _fields(file: File, count: int, layout: str) -> Iterator[tuple[int, list[str]]]:
     for number, line in file.lines():
         fields = line.decode().split()
+        # A query may start with a hash too, so a comment is a line that does not fit.
+        if line.startswith(b"# ") or (line.startswith(b"#") and len(fields) != count):
+            continue
         if len(fields) != count:
             raise InputError(
                 f"{file.name}, line {number}, has {len(fields)} fields, but needs {count}: {layout}."

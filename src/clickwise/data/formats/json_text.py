@@ -106,7 +106,7 @@ def _spread_records(file: File) -> Iterator[Numbered]:
                 raise long_line(file.name)
             # A long record is parsed from its start each time, so wait until the text has doubled.
             enough = min(2 * len(text), limits.MAX_LINE_BYTES)
-    if text:
+    if not COMMENTS.fullmatch(text + "\n"):
         raise InputError(
             f"{file.name}, record {number + 1}, is not valid JSON ({problem}). Mend or remove it."
         )

@@ -41,6 +41,7 @@ def read_ubi(
     asked = {ours: paths for ours, paths in asked.items() if naming.stated.get(ours) != UNMAPPED}
     wanted = [[path.split(".") for path in paths] for paths in asked.values()]
     numbers, frame = table_of(_rows(records, wanted), [*_NAMES, *(f"asked {ours}" for ours in asked)])
+    unmapped = frozenset(ours for ours in asked if f"asked {ours}" not in frame)
     for ours in asked:
         if (found := f"asked {ours}") in frame:
             value = pl.col(found).str.split(BETWEEN_IDS) if ours == "docs" else pl.col(found)
@@ -51,7 +52,8 @@ def read_ubi(
         meaning, notes = events.interpret(frame["action"], reading)
         # The query record is the search. An event of that name adds nothing to it.
         frame = frame.with_columns(pl.col("event").fill_null(meaning.replace(events.SEARCH, events.IGNORE)))
-    return Part(name, "ubi", frame.drop("action", strict=False), numbers, unit, standard=True, notes=notes)
+    frame = frame.drop("action", strict=False)
+    return Part(name, "ubi", frame, numbers, unit, standard=True, notes=notes, unmapped=unmapped)
 
 
 def _rows(records: Iterable[tuple[int, Any]], wanted: Sequence[Sequence[list[str]]]) -> Iterator[tuple]:
