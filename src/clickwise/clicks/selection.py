@@ -9,7 +9,7 @@ from clickwise.data.splits import split
 
 MAX_ROWS = 600_000
 # Models that say who looked at a result, and so can take position out of its clicks; simplest first.
-_JUDGES = (("pbm",), ("cascade", "dcm", "sdbn", "dbn", "ccm"), ("ubm",), ("mixture",))
+_JUDGES = (("pbm",), ("cascade",), ("dcm", "sdbn", "dbn", "ccm"), ("ubm",), ("mixture",))
 JUDGING_MODELS = tuple(name for rivals in _JUDGES for name in rivals)
 # A richer model's estimates rest on more assumptions, so it must predict this much better to be used.
 _MARGIN = 0.003
