@@ -94,3 +94,12 @@ def test_a_log_without_users_has_no_personal_features_and_one_without_texts_has_
     log = read_log(TIMED)
     rows, _ = PersonalFeatures.build(log, None, HISTORY).for_log(log)
     assert rows.any(axis=0)[:5].tolist() == [False, False, False, True, False]
+
+
+def test_documents_newer_than_the_statistics_still_match_by_their_new_words():
+    late = TIMED["time"].max()
+    story = pl.DataFrame({"doc": ["first", "second"], "text": "zorblax quenched", "published": late})
+    read = pl.DataFrame({"user": "reader", "doc": "first"})
+    documents = pl.concat([DOCUMENTS, story], how="diagonal")
+    rows, _ = PersonalFeatures.build(read_log(TIMED), documents, read).for_page("reader", "", ["second"])
+    assert rows[0, 4] == pytest.approx(1)

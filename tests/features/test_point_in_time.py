@@ -18,11 +18,6 @@ from clickwise.simulation.site import simulate
 as_log = ClickLog.from_clean_table
 
 
-def but_text_likeness(matrix):
-    """The likeness of texts rests on the word statistics of all texts, whatever their dates."""
-    return matrix.to_table().drop("^personal_(nearest|centroid|topics|likeness|overlap)$")
-
-
 def impersonal(matrix):
     return matrix.to_table().select(pl.exclude("^personal_.*$"))
 
@@ -56,9 +51,7 @@ def test_later_events_change_no_earlier_page(news, cut, inline):
     _, early = fit_features(as_log(table.filter(pl.col("time") < moment)), documents=earlier_documents)
     _, whole = fit_features(as_log(table), documents=documents)
     assert len(early.pages) == cut
-    assert_frame_equal(
-        but_text_likeness(early), but_text_likeness(whole).head(len(early.rows)), check_exact=True
-    )
+    assert_frame_equal(early.to_table(), whole.to_table().head(len(early.rows)), check_exact=True)
 
 
 def test_a_page_sees_neither_its_own_clicks_nor_those_of_its_moment(news):

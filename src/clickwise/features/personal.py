@@ -1,8 +1,8 @@
 """How well each result fits what its user clicked or read before: the inputs of the personal aspect.
 
 These are the signals of the personal blend, cut down to cost little for each page: short vectors, few
-topics, and only a user's latest documents. Term statistics and topics come from all documents, whatever
-their dates; no click reaches a page that was shown at its time or earlier.
+topics, and only a user's latest documents. No click reaches a page that was shown at its time or
+earlier, and no text reaches the statistics of a page that was shown before it.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ import polars as pl
 from clickwise.data.archive import State
 from clickwise.data.log import ClickLog
 from clickwise.evaluation.lists import starts_of
+from clickwise.features.catalogues import Era, eras
 from clickwise.personal import _kernels
 from clickwise.personal.catalogue import Catalogue
 from clickwise.personal.readings import Readings, numbered, timed
@@ -50,8 +51,9 @@ class PersonalFeatures:
     """The first four are standardised within the page. The fifth is the plain best cosine."""
     PAGE_NAMES = ("personal_history_size", "personal_overlap")
 
-    def __init__(self, catalogue: Catalogue, readings: Readings) -> None:
+    def __init__(self, catalogue: Catalogue, readings: Readings, earlier: Sequence[Era] = ()) -> None:
         self._catalogue, self._readings = catalogue, readings
+        self._earlier = earlier
         # Documents that each user clicked since training, or that the catalogue has no row for.
         self._live: OrderedDict[str, tuple[str, ...]] = OrderedDict()
 
@@ -67,12 +69,11 @@ class PersonalFeatures:
         named = [log.table, *given, *([] if documents is None else [documents])]
         mentions = pl.concat([table.select("doc") for table in named]).drop_nulls()
         docs = mentions.group_by("doc").len().top_k(MAX_DOCUMENTS, by=["len", "doc"])["doc"].sort().to_list()
-        inline = [
-            table.select(pl.col("^(doc|title|text)$")) for table in (log.table, history) if table is not None
-        ]
-        catalogue = Catalogue.build(docs, [*inline, *([] if documents is None else [documents])])
-        readings = numbered(pl.concat([*given, _clicks(log, _clock(log, -log.n_pages))]), docs)
-        return cls(catalogue, Readings(readings.top_k(MAX_READINGS, by=["time", "user", "row"]), len(docs)))
+        clock = _clock(log, -log.n_pages)
+        *earlier, last = eras(log, clock, docs, documents, history)
+        readings = numbered(pl.concat([*given, _clicks(log, clock)]), docs)
+        kept = readings.top_k(MAX_READINGS, by=["time", "user", "row"])
+        return cls(last.catalogue, Readings(kept, len(docs)), earlier)
 
     def for_log(self, log: ClickLog, keep: np.ndarray | None = None, replay: bool | None = None) -> Features:
         """Features of the rows and of the pages where `keep` is true.
@@ -97,12 +98,16 @@ class PersonalFeatures:
         )
         known = self._catalogue.rows(docs)
         fields = log.table.select(pl.col("^(doc|title|text)$"))
+        earlier = self._earlier if replay is None else ()
+        catalogues = [*(era.catalogue for era in earlier), state._catalogue]
+        era_of = np.searchsorted([era.until for era in earlier], clock, side="right")
         for number, page in enumerate(pages.tolist()):
             first, end = log.starts[page], log.starts[page + 1]
             numbers = known[log.pair[first:end]]
             shown = fields[first:end].to_dicts() if numbers.min() < 0 else ()
             sizes[number] = state._fill(
                 rows[starts[number] : starts[number + 1]],
+                catalogues[era_of[page]],
                 users[page],
                 queries[page],
                 numbers,
@@ -122,7 +127,7 @@ class PersonalFeatures:
                 [each if type(each) is str else each["doc"] for each in candidates]
             )
             before = time.timestamp() if isinstance(time, datetime) else math.inf if time is None else time
-            size = self._fill(rows, user, query, numbers, candidates, before)
+            size = self._fill(rows, self._catalogue, user, query, numbers, candidates, before)
         if not size:
             return rows, np.zeros(len(self.PAGE_NAMES), np.float32)
         rows, pages = _finished(rows, np.array([0, len(rows)]), np.array([size], np.float32))
@@ -176,6 +181,7 @@ class PersonalFeatures:
     def _fill(
         self,
         out: np.ndarray,
+        catalogue: Catalogue,
         user: str | None,
         query: str,
         rows: np.ndarray,
@@ -183,7 +189,6 @@ class PersonalFeatures:
         before: float,
     ) -> int:
         """Write one page's raw signals, and return how many of the user's documents they rest on."""
-        catalogue = self._catalogue
         own = self._readings.of_user(user, before, _OWN_DOCUMENTS)
         own_docs: Sequence[str] = ()
         if live := self._live.get(user or ""):
@@ -194,7 +199,8 @@ class PersonalFeatures:
             return 0
         vectors, own_vectors = catalogue.vectors(rows, candidates), catalogue.vectors(own, own_docs)
         cosines, _ = _kernels.products(*vectors, *own_vectors, catalogue.query_columns(query))
-        _kernels.summarise_page(out, cosines, self._places(vectors), self._places(own_vectors), rows, own)
+        places, own_places = _places(catalogue, vectors), _places(catalogue, own_vectors)
+        _kernels.summarise_page(out, cosines, places, own_places, rows, own)
         out[:, 3] = self._readings.peers(user, own, rows, before, _READERS_PER_DOCUMENT)
         if own_docs and own.min() < 0:
             for place in np.flatnonzero(rows < 0).tolist():
@@ -202,9 +208,10 @@ class PersonalFeatures:
                 out[place, 5] = (candidate if type(candidate) is str else candidate["doc"]) in own_docs
         return len(own)
 
-    def _places(self, vectors: Rows) -> np.ndarray:
-        topics = self._catalogue.space.topics
-        return topics.place(vectors) if topics else np.zeros((len(vectors.starts) - 1, 0), np.float32)
+
+def _places(catalogue: Catalogue, vectors: Rows) -> np.ndarray:
+    topics = catalogue.space.topics
+    return topics.place(vectors) if topics else np.zeros((len(vectors.starts) - 1, 0), np.float32)
 
 
 def _finished(rows: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> Features:

@@ -13,7 +13,7 @@ import polars as pl
 
 from clickwise.data.archive import State
 from clickwise.personal import _kernels
-from clickwise.personal.library import Library, collection_sample, text_fields, text_of_fields, texts_by_doc
+from clickwise.personal.library import Library, collection_sample, text_of_fields
 from clickwise.personal.vectors import UNKNOWN, Rows, TermSpace, Topics, count_row
 from clickwise.text.analysis import Analyzer
 
@@ -44,38 +44,48 @@ class Catalogue:
         self.query_columns = lru_cache(1024)(self._query_columns)
 
     @classmethod
-    def build(cls, docs: list[str], tables: Sequence[pl.DataFrame]) -> Catalogue:
-        """Index `docs` by their texts in `tables`, of which a later one wins.
+    def build(
+        cls,
+        docs: list[str],
+        texts: Mapping[str, str],
+        collection: Mapping[str, str],
+        language: str,
+        fields: list[str],
+    ) -> Catalogue:
+        """Index `docs` by their `texts`.
 
-        Statistics and topics come from the texts alone, so a document's vector does not depend on `docs`.
+        Statistics and topics come from `collection` alone, so no vector depends on the other `texts`.
         """
-        texts = {doc: text for table in tables for doc, text in texts_by_doc(table).items() if text}
-        library = Library.of_collection(collection_sample(dict(sorted(texts.items()))), topics=_TOPICS)
+        library = Library.of_collection(collection_sample(collection), language, _TOPICS)
         # Columns are renumbered, commonest first, and the rarest terms of a huge vocabulary are let go.
         kept = np.argsort(-library.frequency, kind="stable")[:_MAX_VOCABULARY]
         column = np.full(len(library.frequency), UNKNOWN, np.int32)
         column[kept] = np.arange(len(kept))
-        topics = library.space.topics
-        space = TermSpace(
-            library.space.rarity[kept],
-            library.space.unknown_rarity,
-            topics and Topics(topics.axes, topics.axis_row[kept], topics.centre),
-        )
         counts = library.counts._replace(columns=column[library.counts.columns])
         by_column = list(library.term_ids)
-        terms = [by_column[each] for each in kept.tolist()]
-        term_ids = {term: place for place, term in enumerate(terms)}
+        term_ids = {by_column[each]: place for place, each in enumerate(kept.tolist())}
 
         def counted(doc: str) -> tuple[np.ndarray, np.ndarray]:
             if doc in library.row_of:
                 return counts.row(library.row_of[doc])
-            return count_row(library.analyzer.terms(texts[doc]), term_ids) if doc in texts else _NO_TERMS
+            if doc not in texts:
+                return _NO_TERMS
+            terms = library.analyzer.terms(texts[doc])
+            # The words of a breaking story are in no earlier text, yet they are what its articles share.
+            for term in terms if len(term_ids) < _MAX_VOCABULARY else ():
+                term_ids.setdefault(term, len(term_ids))
+            return count_row(terms, term_ids)
 
-        fields = text_fields(pl.concat([table.clear() for table in tables], how="diagonal_relaxed"))
-        vectors = space.vectors(
-            Rows.stack([*map(counted, docs), _NO_TERMS]), np.arange(len(docs)), _KEPT_TERMS
+        rows = Rows.stack([*map(counted, docs), _NO_TERMS])
+        new, known, topics = (0, len(term_ids) - len(kept)), library.space, library.space.topics
+        space = TermSpace(
+            np.pad(known.rarity[kept], new, constant_values=known.unknown_rarity),
+            known.unknown_rarity,
+            topics
+            and Topics(topics.axes, np.pad(topics.axis_row[kept], new, constant_values=-1), topics.centre),
         )
-        return cls(docs, vectors, space, terms, library.analyzer.language, fields)
+        vectors = space.vectors(rows, np.arange(len(docs)), _KEPT_TERMS)
+        return cls(docs, vectors, space, list(term_ids), language, fields)
 
     def rows(self, docs: Sequence[str]) -> np.ndarray:
         """Each document's row, or -1."""
