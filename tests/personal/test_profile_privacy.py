@@ -94,6 +94,9 @@ def test_nearly_all_random_tokens_are_caught():
         ("example.org/r?t=hunter rest", "hunter"),
         ("G-493021 is your Google code rest", "493021"),
         ("Use code 493021 rest", "493021"),
+        *((f"{text} rest", "34") for text in ("PIN 1234", "PIN: 12 34", "My pin for the card is 1234")),
+        ("Your code is 2034 rest", "2034"),
+        ("a-eyJa.eyJb.c rest", "eyJ"),
         ("SSN 078-05-1120 rest", "1120"),
         ("id AKIAIOSFODNN7EXAMPLE rest", "AKIA"),
         ("wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY rest", "K7MDENG"),
@@ -103,8 +106,16 @@ def test_secrets_leave_a_text(text, secret):
     assert secret not in without_secrets(text) and without_secrets(text).endswith("rest")
 
 
-def test_prose_stays():
-    prose = "The key point: internationalization of the well-known-since-2019 compass is a secret to pass on."
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "The key point: internationalization of the well-known-since-2019 compass is a secret to pass on.",
+        *("pin it to the wall", "A rolling pin is useful", "connect pin 13", "a 3-pin 240V plug"),
+        *("error code 404", "Error code 1603", "zip code 94110", "Advent of Code 2023 day 1"),
+        "the password manager is good",
+    ],
+)
+def test_prose_stays(prose):
     assert without_secrets(prose) == prose
 
 

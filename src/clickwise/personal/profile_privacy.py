@@ -31,24 +31,33 @@ _LONG_RUN = re.compile(r"[A-Za-z0-9_+=/-]{16,}")
 _RANDOM_RUN = re.compile(
     r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-"
 )
-_JSON_WEB_TOKEN = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]*")
+# One try per word, since a try at each `eyJ` in it takes quadratic time.
+_JSON_WEB_TOKEN = re.compile(r"(?<![\w-])(?>[\w-]*?\beyJ)[\w-]+\.[\w-]+\.[\w-]*")
 _URL_IN_TEXT = re.compile(r"(?<![\w+])[A-Za-z][\w+]{1,20}://[^\s<>\"')\]]+")
 _ASSIGNED = r"""["'*]{0,2}[ \t\xa0]{0,8}[:=\uff1a]"""
 _WITH_DIGIT = r"\S{0,40}\d\S*"
-_AFTER_PASSWORD = (
-    rf"(?:\ for\ [^\n.:]{{1,40}}?|\ ?\([^\n)]{{1,40}}\))?(?:{_ASSIGNED}\s{{0,8}}[^\n]+"
-    r"|\ (?:is|was|ist|lautet|est|es|[a-z ]{0,12}(?:set|changed)\ to):?\s{1,8}\S+)"
-    rf"""|[\s|>"'*-]{{1,8}}{_WITH_DIGIT}"""
+_FOR_WHAT = r"(?:\ for\ [^\n.:]{1,40}?|\ ?\([^\n)]{1,40}\))?"
+_IS = r"\ (?:is|was|ist|lautet|est|es|[a-z ]{0,12}(?:set|changed)\ to):?\s{1,8}"
+_BESIDE = r"""[\s|>"'*-]{1,8}"""
+_AFTER_PASSWORD = rf"{_FOR_WHAT}(?:{_ASSIGNED}\s{{0,8}}[^\n]+|{_IS}\S+)|{_BESIDE}{_WITH_DIGIT}"
+# A rolling pin and pin 13 of a chip are no secrets.
+_AFTER_PIN = (
+    rf"(?:{_FOR_WHAT}(?:{_ASSIGNED}\s{{0,8}}|{_IS}){_WITH_DIGIT}|{_BESIDE}\d(?:[ -]?\d){{3}}\S*)(?:\ \d+)*"
+    rf"|{_ASSIGNED}[ \t]{{0,8}}\S+"
 )
 _AFTER_NAME = rf"(?:_\w{{1,20}})?{_ASSIGNED}[ \t]{{0,8}}\S+"
 _AFTER_CODE = r"(?:\ is)?:?\s{1,8}(?:[a-z]{1,3}-)?\d{3}[ -]?\d+"
+_PUBLIC_CODES = ("zip", "post", "postal", "area", "error", "exit", "status", "return", "fault", "product")
+# Neither one of those, nor a year as in "Advent of Code 2023".
+_NOT_PUBLIC = "".join(f"(?<!{kind} code)" for kind in _PUBLIC_CODES) + r"(?!\ (?:19|20)\d\d\b(?![ -]\d))"
 # What may follow each of some words in lower case. One with a space in front may not end a longer word.
 _LABELS = {
     _AFTER_PASSWORD: (
         *("password", "passwd", "passcode", "passphrase", "passwort", "kennwort", "mot de passe", "passord"),
         *("contraseña", " senha", "wachtwoord", "lösenord", "adgangskode", "salasana", "hasło", "пароль"),
-        *("密码", "密碼", "パスワード", "비밀번호", "seed phrase", "recovery phrase", " pin", "api key"),
+        *("密码", "密碼", "パスワード", "비밀번호", "seed phrase", "recovery phrase", "api key"),
     ),
+    _AFTER_PIN: (" pin",),
     rf"{_ASSIGNED}\s{{0,8}}[^\n]+": ("authorization", "mnemonic"),
     _AFTER_NAME: (" pw", " pwd", " pass", " psk", " otp", " cvv", " cvc", " secret", " token", "sessionid"),
     rf"[ _-]?key{_AFTER_NAME}": (
@@ -61,7 +70,8 @@ _LABELS = {
         "recovery",
         "wifi",
     ),
-    _AFTER_CODE: (" code", " otp"),
+    _NOT_PUBLIC + _AFTER_CODE: (" code",),
+    _AFTER_CODE: (" otp",),
     rf"\ code(?:\ is)?:?\s{{1,8}}{_WITH_DIGIT}": (
         *("verification", "security", "login", "sign-in", "one-time", "recovery", "backup", "your"),
     ),
