@@ -61,6 +61,15 @@ def test_each_result_may_name_its_pages_click(write, pages_of, name, first, seco
     assert pages_of(log) == ["tv: 7@1 8@2* 9@3*", "tv: 7@1 8@2 9@3"]
 
 
+@pytest.mark.parametrize(
+    ("ids", "clicked"), [("abc", "a|c"), ("abc", "a, c"), (["a,1", "a", "c 2"], "a,1;c 2")]
+)
+def test_each_result_may_name_all_of_its_pages_clicks(write, ids, clicked):
+    rows = "".join(f'1,tv,"{doc}",{at},"{clicked}"\n' for at, doc in enumerate(ids, 1))
+    log = read_log(write("log.csv", f"page,query,doc,position,clicked_docs\n{rows}"))
+    assert log.table["click"].to_list() == [1, 0, 1]
+
+
 def test_a_click_column_that_describes_the_page_is_called_out(write):
     path = write(
         "log.csv", HEADER + "".join(f"{p},q,d{i},{i},{p % 3}\n" for p in range(30) for i in (1, 2, 3))
@@ -103,6 +112,7 @@ def test_pages_without_a_query_are_counted(table):
         (["1.5", "n/a", "#DIV/0!"], [1.5, None, None]),
         (["$1,234.50", "$5", "NULL"], [1234.5, 5, None]),
         (["1.234,50 €", "5 €", ""], [1234.5, 5, None]),
+        (["-$5.50", "$3", "-4 €"], [-5.5, 3, -4]),
         (["3", "1.203", "2.400"], [3, 1203, 2400]),
         (["007", "7", "8"], ["007", "7", "8"]),
         (["S", "38", "40"], ["S", "38", "40"]),
@@ -115,6 +125,18 @@ def test_pages_without_a_query_are_counted(table):
 def test_fields_of_documents_are_what_they_spell(write, cells, values):
     text = "doc;rating;field\n" + "".join(f"d{at};4,5;{cell}\n" for at, cell in enumerate(cells))
     assert read_documents(write("docs.csv", text))["field"].to_list() == values
+
+
+def test_a_list_of_sizes_is_no_decimal_comma(write):
+    path = write("docs.csv", 'doc,sizes,kg\na,"38,40",1.250\nb,"38,40,42",2\n')
+    assert read_documents(path)["kg"].to_list() == [1.25, 2]
+
+
+def test_documents_in_several_files_are_typed_as_one(write):
+    rows = ["a,1,13/01/2026", "b,n/a,01/02/2026", "c,2,"]
+    found = read_documents([write(f"{row[0]}.csv", f"doc,price,launch\n{row}\n") for row in rows])
+    assert found["price"].to_list() == [1, None, 2]
+    assert found["launch"].dt.month().to_list() == [1, 2, None]
 
 
 def test_one_word_among_numbers_is_left_blank_and_counted(write):

@@ -207,6 +207,12 @@ def test_a_date_range_reads_only_its_files(as_url, days, skewed, shard):
     assert_same(shard(source, **period), log)
 
 
+@pytest.mark.parametrize("place", ["", "/nothing", "/*.parquet"])
+def test_a_url_without_files_says_so(place, tmp_path):
+    with pytest.raises(InputError, match="There are no Parquet files at file://"):
+        clickwise.read_log(tmp_path.as_uri() + place)
+
+
 def test_until_a_time_stops_before_it(skewed):
     moment = skewed["time"][5000]
     for source in (skewed, clickwise.read_log(skewed)):

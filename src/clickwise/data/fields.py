@@ -17,7 +17,7 @@ _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][+-]\d\d?)?$"
 _GROUPED = r"^-?[1-9]\d{0,2}([,.'’ ]\d{3})+([.,]\d+)?$"
 _POINT_FOR_THOUSANDS = r"^-?(\d+|[1-9]\d{0,2}(\.\d{3})+)$"
 _DECIMAL_COMMA = r"^-?[\d.]+,(\d\d?|\d{4,})$"
-_UNIT = r"^\p{Sc} ?| ?[\p{Sc}%]$"
+_UNIT = r"^(-?)\p{Sc} ?| ?[\p{Sc}%]$"
 _NO_NUMBER = r"^(#.*[!?]|-?inf(inity)?)$"
 _DATE = r"^(\d\d?[-/. ](\d\d?|\pL+)[-/. ]\d{4}|\d{4}[/.]\d\d?[/.]\d\d?|\pL{3,9} \d\d?, \d{4})\b"
 
@@ -41,7 +41,7 @@ def with_fields(
     With `stray`, a few words among the numbers are left blank, and counted.
     """
     texts, place, found = _texts(frame, keep_text), ledger.source_of(frame), []
-    has_commas = any(column.head(_SAMPLE).str.contains(_DECIMAL_COMMA).mean() or 0 for column in texts)
+    has_commas = any(_has_decimal_commas(column.head(_SAMPLE)) for column in texts)
     tolerated = TOLERATED * stray
     for column in texts:
         decimal, head = reading.get("decimal"), column.drop_nulls().head(_SAMPLE)
@@ -78,7 +78,7 @@ def _tidied(column: pl.Series) -> pl.Series:
     """Without spaces around, a currency or a percent sign, and null where a cell says that it has nothing."""
     text = pl.first().str.normalize("NFKC").str.strip_chars()
     blank = text.str.to_lowercase().is_in(NOTHING) | text.str.to_lowercase().str.contains(_NO_NUMBER)
-    return column.to_frame().select(pl.when(~blank).then(text.str.replace(_UNIT, ""))).to_series()
+    return column.to_frame().select(pl.when(~blank).then(text.str.replace(_UNIT, "${1}"))).to_series()
 
 
 def _is_number(cells: pl.Series) -> pl.Series:
@@ -87,6 +87,11 @@ def _is_number(cells: pl.Series) -> pl.Series:
 
 def _are_numbers(cells: pl.Series, tolerated: float) -> bool:
     return (~_is_number(cells)).sum() <= tolerated * cells.count()
+
+
+def _has_decimal_commas(cells: pl.Series) -> bool:
+    """A list of sizes, such as 38,40, among words or longer lists says nothing of the file's numbers."""
+    return cells.str.contains(_DECIMAL_COMMA).any() and _are_numbers(_tidied(cells), TOLERATED)
 
 
 def _are_plain(column: pl.Series) -> bool:

@@ -53,7 +53,7 @@ def _with_named_clicks(frame: pl.DataFrame, place: str) -> pl.DataFrame:
     """A join of impressions and clicks on the page gives every result its page's clicked id or position."""
     for name, own in (("clicked_docs", "doc"), ("clicked_positions", "position")):
         if name in frame and "position" in frame and "click" not in frame:
-            named = nested.as_lists(frame[name], place, "\n" if own == "doc" else None)
+            named = nested.as_lists(frame[name], place, _between_ids(frame, place) if own == "doc" else None)
             if named.dtype.inner.is_nested() or frame[own].dtype.is_nested():  # type: ignore[attr-defined]
                 continue
             pairs = pl.DataFrame({"named": named, own: frame[own]}).with_row_index().explode("named")
@@ -64,6 +64,17 @@ def _with_named_clicks(frame: pl.DataFrame, place: str) -> pl.DataFrame:
             )
             return frame.with_columns(click=click)
     return frame
+
+
+def _between_ids(frame: pl.DataFrame, place: str) -> str:
+    """What parts the clicked ids in a cell. A mark that the results' own ids contain parts nothing."""
+    if frame["clicked_docs"].dtype != pl.String or frame["doc"].dtype.is_nested():
+        return "\n"
+    clicked, docs = frame["clicked_docs"].unique(), as_text(frame["doc"].unique(), place)
+    for mark in nested.LIST_SEPARATORS:
+        if clicked.str.contains(mark, literal=True).any() and not docs.str.contains(mark, literal=True).any():
+            return mark
+    return "\n"
 
 
 def _is_listed(frame: pl.DataFrame) -> bool:

@@ -7,7 +7,7 @@ import polars as pl
 from clickwise.data.files import reading_errors
 from clickwise.data.formats.json_text import check_depth
 
-_LIST_SEPARATORS = "|;, "
+LIST_SEPARATORS = "|;, "
 _POSTGRES_ARRAY = r"^(\{[^{}]*\})?$"
 
 
@@ -94,7 +94,7 @@ def list_separator(column: pl.Series) -> str | None:
         return None
     sample = column.head(1000).drop_nulls().str.strip_chars()
     shares = {
-        mark: sample.str.contains(mark, literal=True).sum() / max(len(sample), 1) for mark in _LIST_SEPARATORS
+        mark: sample.str.contains(mark, literal=True).sum() / max(len(sample), 1) for mark in LIST_SEPARATORS
     }
     return next((mark for mark, share in shares.items() if share >= max(shares.values()) / 2 > 0), None)
 

@@ -6,6 +6,7 @@ from os import PathLike
 import polars as pl
 
 from clickwise.data.files import partition_of, reading_errors
+from clickwise.errors import InputError
 
 # A path object keeps only one of a URL's slashes.
 _URL = re.compile(r"(s3a?|gs|gcs|az|azure|adl|abfss?|file):/+(.+)")
@@ -25,14 +26,20 @@ def scan(location: str) -> pl.LazyFrame:
 def list_objects(url: str) -> list[tuple[str, tuple[tuple[str, str], ...]]]:
     """Each Parquet file at a URL, with the `key=value` folders that it lies in."""
     with reading_errors(url):
-        try:
-            names = _names(url)
-        except FileNotFoundError:
-            # Polars takes a URL for a folder only if it ends in a slash, which a path object loses.
-            names = _names(url.rstrip("/") + "/")
+        # Polars takes a URL for a folder only if it ends in a slash, which a path object loses.
+        names = _names(url) or _names(url.rstrip("/") + "/")
+    if not names:
+        raise InputError(f"There are no Parquet files at {url}. Check the address.")
     return [(object_url(name) or name, partition_of(name.split("/")[:-1])) for name in names]
 
 
-def _names(url: str) -> pl.Series:
+def _names(url: str) -> list[str]:
     listing = pl.scan_parquet(url, hive_partitioning=False, include_file_paths=_FILE, extra_columns="ignore")
-    return listing.select(pl.col(_FILE).unique()).collect(engine="streaming")[_FILE].sort()
+    try:
+        return sorted(listing.select(pl.col(_FILE).unique()).collect(engine="streaming")[_FILE])
+    except FileNotFoundError:
+        return []
+    except pl.exceptions.ComputeError as error:
+        if "expanded paths were empty" in str(error):
+            return []
+        raise

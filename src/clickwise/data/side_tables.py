@@ -59,6 +59,12 @@ def _first_filled(frame: pl.DataFrame, choices: Sequence[str]) -> str:
     return next((name for name in present if frame[name].count()), present[0])
 
 
+def _agree(frame: pl.DataFrame, others: Sequence[pl.DataFrame]) -> bool:
+    """Whether the columns that they share have the same types."""
+    schema = frame.schema
+    return all(schema.get(name, dtype) == dtype for other in others for name, dtype in other.schema.items())
+
+
 def _tell(kind: str, audit: Audit) -> None:
     """These tables are plain data frames with no audit, so what was left out is said at once."""
     # A blank label is how a sheet says "unjudged".
@@ -93,7 +99,7 @@ def _gather(
     whole = Naming.of(usual, reading)
     stated = {ours: own for ours, own in whole.stated.items() if ours in usual or ours in whole.extra}
     naming, ledger = Naming(usual, stated, whole.extra), Ledger()
-    frames = []
+    alike: list[tuple[bool, list[str], list[pl.DataFrame]]] = []
     for part in parts:
         frame, _ = naming.rename(part.frame, part.name)
         present = []
@@ -104,7 +110,16 @@ def _gather(
         frame = frame.with_columns(ledger.enter(part))
         if part.format == "jsonl":
             frame = ledger.drop(frame, pl.all_horizontal(pl.exclude(ROW).is_null()), "unreadable line")
-        if kind == "documents" and part.format in (*TEXT_FORMATS, "jsonl"):
+        has_fields = kind == "documents" and part.format in (*TEXT_FORMATS, "jsonl")
+        # A catalogue in several files is typed as one, or a file whose prices are all n/a makes them text.
+        if has_fields and alike and alike[-1][0] and _agree(frame, alike[-1][2]):
+            alike[-1][2].append(frame)
+        else:
+            alike.append((has_fields, present, [frame]))
+    frames = []
+    for has_fields, present, group in alike:
+        frame = pl.concat(group, how="diagonal_relaxed")
+        if has_fields:
             frame = with_fields(frame, [*usual, *naming.extra], ledger, reading, stray=True)
         try:
             frame = typed(frame, usual, ledger, reading, strict=present)
