@@ -12,6 +12,7 @@ from pytest import approx
 from clickwise.data.log import ClickLog
 from clickwise.features import documents as documents_module
 from clickwise.features import training
+from clickwise.features.fields import Field
 from clickwise.features.training import fit_features
 from clickwise.simulation.site import simulate
 from clickwise.text.analysis import Analyzer
@@ -251,3 +252,11 @@ def test_dates_and_tags_may_be_spelled_as_text():
     assert page.column("log_age_updated") == approx(np.log([25, 37]))
     assert page.column("field_genre=war").tolist() == [1, 0]
     assert page.column("field_genre=drama").tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("spelled", "amount"),
+    [("$1,234.50", 1234.5), ("9,95 €", 9.95), ("12%", 12), ("n/a", None), ("1,234", None), ("size 4", None)],
+)
+def test_a_request_may_spell_a_number_as_a_file_does(spelled, amount):
+    assert Field("price", "number").encode(spelled) == pytest.approx([amount or np.nan], nan_ok=True)

@@ -1,7 +1,9 @@
 """Columns that we have no name for, in files that hold only text: the numbers and dates that it spells."""
 
+import math
 from collections.abc import Collection
 from contextlib import suppress
+from functools import lru_cache
 
 import polars as pl
 
@@ -68,6 +70,14 @@ def with_fields(
             ledger.notice(f"unreadable {column.name}, left blank", frame[ROW].filter(unread))
             found.append(values.alias(column.name))
     return frame.with_columns(found)
+
+
+@lru_cache(2**16)
+def spelled_number(text: str) -> float:
+    """One cell, read as in a file, so that a request may spell a price as the catalogue did. Else NaN."""
+    with suppress(InputError, TypeError):
+        return float(as_numbers(_tidied(pl.Series([text])), None, "")[0])
+    return math.nan
 
 
 def _texts(frame: pl.DataFrame, keep_text: Collection[str]) -> list[pl.Series]:

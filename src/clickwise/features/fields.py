@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from clickwise.data.archive import State
+from clickwise.data.fields import spelled_number
 from clickwise.features.matrix import Feature
 from clickwise.features.times import plausible, seconds
 
@@ -21,6 +23,7 @@ _MAX_LEVELS = 20
 # A CSV file has no lists and no dates, only text that spells them.
 _TAG_SEPARATOR = "|"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)"
+_SHORT_WITH_DIGIT = re.compile(r"(?=.{1,32}\Z)\D*\d", re.ASCII)
 # These say where a result stood, not what it is, even if a table of documents has them.
 _NOT_FIELDS = ("doc", "score", "engine_rank", "pinned")
 
@@ -79,7 +82,7 @@ def number(value: Any) -> float:
     try:
         amount = float(value)
     except (TypeError, ValueError, OverflowError):
-        return math.nan
+        amount = spelled_number(value) if type(value) is str and _SHORT_WITH_DIGIT.match(value) else math.nan
     return amount if abs(amount) < 1e30 else math.nan
 
 
