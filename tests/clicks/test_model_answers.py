@@ -236,3 +236,12 @@ def test_cells_that_collide_keep_their_own_counts():
         assert np.bincount(5 * cells.pair + cells.slot, found) == pytest.approx(
             np.bincount(5 * pair + slot, expected)
         )
+
+
+@pytest.mark.parametrize("layout", [None, "device"])
+def test_ubm_examination_is_its_click_chance_over_attractiveness(layout):
+    table = clickwise.simulate(400, 10, behaviour="dbn").table
+    device = (pl.col("page").rank("dense") % 2).cast(pl.String)
+    log = clickwise.read_log(table.with_columns(device=device), layout=layout)
+    model = click_model("ubm").fit(log)
+    assert model.examination(log) == pytest.approx(ClickModel._examination(model, log))

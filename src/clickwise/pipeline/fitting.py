@@ -13,6 +13,7 @@ import polars as pl
 from clickwise.clicks.comparison import Comparison, compare_click_models
 from clickwise.clicks.evidence import BY_POSITION, UNBIASED, Evidence, gather
 from clickwise.clicks.models import CLICK_MODELS, ClickModel, click_model, scores, settings_of
+from clickwise.clicks.models._pages import rank_of
 from clickwise.clicks.selection import MAX_ROWS, choose_click_model, judging_model
 from clickwise.data.log import ClickLog
 from clickwise.data.opening import AnySource, open_log
@@ -42,7 +43,7 @@ def fit(
     Files that would not fit in `memory`, such as "4GB", are worked through from disk.
     """
     chosen = model if isinstance(model, ClickModel) else named_model(model, seed)
-    log = open_log(log, memory, **reading)
+    log = open_to_fit(log, memory, **reading)
     with ThreadPoolExecutor(1) as background:
         if isinstance(log, ShardedLog):
             predictor, judge = (
@@ -59,6 +60,13 @@ def fit(
             fitted = chosen.fit(log)
             evidence = gather(log, fitted)
     return _model(log, fitted, evidence, trained_on.result(), seed)
+
+
+def open_to_fit(source: AnySource, memory: str | int | None, **reading: Unpack[ReadOptions]) -> AnyLog:
+    """As `open_log`. Meanwhile Numba starts up, which the first kernel would wait half a second for."""
+    with ThreadPoolExecutor(1) as background:
+        background.submit(rank_of, 1)
+        return open_log(source, memory, **reading)
 
 
 def _model(log: AnyLog, fitted: ClickModel, evidence: Evidence, trained_on: TrainedOn, seed: int) -> Model:

@@ -47,7 +47,6 @@ def fit(
 
     Example: clickwise fit clicks.csv --model dbn -o dbn.clickwise
     """
-    from clickwise.data.opening import open_log
     from clickwise.pipeline import fitting, updating
     from clickwise.pipeline.outputs import check_output
 
@@ -61,7 +60,7 @@ def fit(
         )
     reading = earlier.reading(**reading) if earlier else reading
     with working(), on_spark(log, spark, memory, reading) as source:
-        clicks = open_log(source, memory, **reading)
+        clicks = fitting.open_to_fit(source, memory, **reading)
         if earlier:
             fitted = updating.update(earlier, clicks, **reading)
         else:

@@ -120,6 +120,14 @@ class UBM(BrowsingModel):
     def slot(rank: np.ndarray, last_click: np.ndarray) -> np.ndarray:
         return rank * (rank - 1) // 2 + last_click
 
+    def _examination(self, log: ClickLog) -> PerRow:
+        # Attractiveness cancels, so the documents need not be looked up.
+        pages, (tables, *others) = self._pages(log), self._users()
+        looked = kernels.walk(pages, self.link, np.ones(len(log)), tables, *others, np.zeros(0))
+        first = tables[:, 0, 1, 0]
+        looked /= first[0] if len(first) == 1 else log.per_row(first[pages.layout])
+        return looked
+
     def _described(self) -> dict[str, np.ndarray]:
         tables = self._users()[0][:, 0, 1:, :-1]
         table = (tables / tables[:, :1, :1]).astype(object)
