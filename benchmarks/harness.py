@@ -25,7 +25,7 @@ class Result:
     note: str = ""
 
     def markdown(self) -> str:
-        ratio = f"{self.baseline_seconds / self.seconds:.3g}×" if self.baseline_seconds else ""
+        ratio = f"{float(f'{self.baseline_seconds / self.seconds:.3g}'):,g}×" if self.baseline_seconds else ""
         baseline = f"{self.baseline}, {_duration(self.baseline_seconds)}" if self.baseline_seconds else ""
         memory = f"{self.peak_mb:,.0f} MB" if self.peak_mb else ""
         cells = [self.job, self.input, _duration(self.seconds), memory, baseline, ratio, self.note]
