@@ -122,8 +122,8 @@ class UBM(BrowsingModel):
 
     def _examination(self, log: ClickLog) -> PerRow:
         # Attractiveness cancels, so the documents need not be looked up.
-        pages, (tables, *others) = self._pages(log), self._users()
-        looked = kernels.walk(pages, self.link, np.ones(len(log)), tables, *others, np.zeros(0))
+        pages, (tables, shares, heed) = self._pages(log), self._users()
+        looked = kernels.walk(pages, self.link, np.ones(len(log)), tables, shares, heed, np.zeros(0))
         first = tables[:, 0, 1, 0]
         looked /= first[0] if len(first) == 1 else log.per_row(first[pages.layout])
         return looked
