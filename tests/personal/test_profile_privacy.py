@@ -95,6 +95,7 @@ def test_nearly_all_random_tokens_are_caught():
         ("G-493021 is your Google code rest", "493021"),
         ("Use code 493021 rest", "493021"),
         *((f"{text} rest", "34") for text in ("PIN 1234", "PIN: 12 34", "My pin for the card is 1234")),
+        *((f"{word} code 493021 rest", "493021") for word in ("The default", "Unzip")),
         ("Your code is 2034 rest", "2034"),
         ("a-eyJa.eyJb.c rest", "eyJ"),
         ("SSN 078-05-1120 rest", "1120"),

@@ -49,7 +49,7 @@ _AFTER_NAME = rf"(?:_\w{{1,20}})?{_ASSIGNED}[ \t]{{0,8}}\S+"
 _AFTER_CODE = r"(?:\ is)?:?\s{1,8}(?:[a-z]{1,3}-)?\d{3}[ -]?\d+"
 _PUBLIC_CODES = ("zip", "post", "postal", "area", "error", "exit", "status", "return", "fault", "product")
 # Neither one of those, nor a year as in "Advent of Code 2023".
-_NOT_PUBLIC = "".join(f"(?<!{kind} code)" for kind in _PUBLIC_CODES) + r"(?!\ (?:19|20)\d\d\b(?![ -]\d))"
+_NOT_PUBLIC = "".join(rf"(?<!\b{kind} code)" for kind in _PUBLIC_CODES) + r"(?!\ (?:19|20)\d\d\b(?![ -]\d))"
 # What may follow each of some words in lower case. One with a space in front may not end a longer word.
 _LABELS = {
     _AFTER_PASSWORD: (
