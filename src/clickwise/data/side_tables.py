@@ -1,6 +1,7 @@
 """The tables that come beside a log: documents, history, labels and runs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Unpack
 
 import polars as pl
@@ -59,10 +60,22 @@ def _first_filled(frame: pl.DataFrame, choices: Sequence[str]) -> str:
     return next((name for name in present if frame[name].count()), present[0])
 
 
-def _agree(frame: pl.DataFrame, others: Sequence[pl.DataFrame]) -> bool:
-    """Whether the columns that they share have the same types."""
-    schema = frame.schema
-    return all(schema.get(name, dtype) == dtype for other in others for name, dtype in other.schema.items())
+@dataclass
+class _Alike:
+    """Files in a row that are typed as one, or a file whose prices are all n/a would make them text."""
+
+    has_fields: bool
+    required: list[str]
+    types: dict[str, pl.DataType] = field(default_factory=dict)
+    frames: list[pl.DataFrame] = field(default_factory=list)
+
+    def takes(self, frame: pl.DataFrame) -> bool:
+        agree = (self.types.get(name, dtype) == dtype for name, dtype in frame.schema.items())
+        return self.has_fields and all(agree)
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self.types |= frame.schema
+        self.frames.append(frame)
 
 
 def _tell(kind: str, audit: Audit) -> None:
@@ -99,7 +112,7 @@ def _gather(
     whole = Naming.of(usual, reading)
     stated = {ours: own for ours, own in whole.stated.items() if ours in usual or ours in whole.extra}
     naming, ledger = Naming(usual, stated, whole.extra), Ledger()
-    alike: list[tuple[bool, list[str], list[pl.DataFrame]]] = []
+    groups: list[_Alike] = []
     for part in parts:
         frame, _ = naming.rename(part.frame, part.name)
         present = []
@@ -111,24 +124,22 @@ def _gather(
         if part.format == "jsonl":
             frame = ledger.drop(frame, pl.all_horizontal(pl.exclude(ROW).is_null()), "unreadable line")
         has_fields = kind == "documents" and part.format in (*TEXT_FORMATS, "jsonl")
-        # A catalogue in several files is typed as one, or a file whose prices are all n/a makes them text.
-        if has_fields and alike and alike[-1][0] and _agree(frame, alike[-1][2]):
-            alike[-1][2].append(frame)
-        else:
-            alike.append((has_fields, present, [frame]))
+        if not (has_fields and groups and groups[-1].takes(frame)):
+            groups.append(_Alike(has_fields, present))
+        groups[-1].add(frame)
     frames = []
-    for has_fields, present, group in alike:
-        frame = pl.concat(group, how="diagonal_relaxed")
-        if has_fields:
+    for group in groups:
+        frame = pl.concat(group.frames, how="diagonal_relaxed")
+        if group.has_fields:
             frame = with_fields(frame, [*usual, *naming.extra], ledger, reading, stray=True)
         try:
-            frame = typed(frame, usual, ledger, reading, strict=present)
+            frame = typed(frame, usual, ledger, reading, strict=group.required)
         except InputError:
             if not lenient:
                 raise
             # The log is still worth reading when a field of its items is not what its name suggests.
             frame = frame.rename({name: f"input_{name}" for name in usual if name != "doc"}, strict=False)
-        for name in present:
+        for name in group.required:
             if name not in ("query", "page"):
                 frame = ledger.drop(frame, pl.col(name).is_null(), f"missing {name}")
         ledger.keep(frame[ROW])
