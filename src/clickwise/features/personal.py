@@ -20,6 +20,7 @@ import polars as pl
 from clickwise.data.archive import State
 from clickwise.data.log import ClickLog
 from clickwise.evaluation.lists import starts_of
+from clickwise.features._personal_kernels import standardise_columns, summarise_page
 from clickwise.features.catalogues import Era, eras
 from clickwise.personal import _kernels
 from clickwise.personal.catalogue import Catalogue
@@ -200,7 +201,7 @@ class PersonalFeatures:
         vectors, own_vectors = catalogue.vectors(rows, candidates), catalogue.vectors(own, own_docs)
         cosines, _ = _kernels.products(*vectors, *own_vectors, catalogue.query_columns(query))
         places, own_places = _places(catalogue, vectors), _places(catalogue, own_vectors)
-        _kernels.summarise_page(out, cosines, places, own_places, rows, own)
+        summarise_page(out, cosines, places, own_places, rows, own)
         out[:, 3] = self._readings.peers(user, own, rows, before, _READERS_PER_DOCUMENT)
         if own_docs and own.min() < 0:
             for place in np.flatnonzero(rows < 0).tolist():
@@ -215,7 +216,7 @@ def _places(catalogue: Catalogue, vectors: Rows) -> np.ndarray:
 
 
 def _finished(rows: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> Features:
-    _kernels.standardise_columns(rows, starts, _NOISE)
+    standardise_columns(rows, starts, _NOISE)
     return rows, np.column_stack([np.log1p(sizes), np.maximum.reduceat(rows[:, 4], starts[:-1])])
 
 

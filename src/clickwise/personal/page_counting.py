@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from clickwise.personal import _kernels
+from clickwise.personal import _word_kernels
 from clickwise.personal.profile_counting import pair_columns, phrase_ends
 from clickwise.personal.vectors import UNKNOWN, Rows
 from clickwise.text.analysis import Analyzer, spaced_words
@@ -41,7 +41,7 @@ class PageCounter:
         rows, codes = rows[codes >= 0], codes[codes >= 0]
         hashes, every_row = codes & 0xFFFFFFFF, np.arange(len(texts) + 1)
         # Unknown terms share a column, so it is their hashes that tell them apart.
-        counts = _kernels.count_repeats(rows.searchsorted(every_row), hashes)
+        counts = _word_kernels.count_repeats(rows.searchsorted(every_row), hashes)
         first = np.flatnonzero(counts)
         columns = (codes[first] >> 32).astype(np.int32)
         if self._later_columns:
@@ -59,7 +59,7 @@ class PageCounter:
     def _codes(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The text and the code of every word."""
         data = "".join([spaced_words(text) + "\n" for text in texts]).encode()
-        rows, begins, ends, hashes = _kernels.find_words(np.frombuffer(data, np.uint8))
+        rows, begins, ends, hashes = _word_kernels.find_words(np.frombuffer(data, np.uint8))
         codes, checks = self._met.take(hashes & (_SLOTS - 1), axis=0).T
         unmet = np.flatnonzero(codes ^ checks != hashes)
         new, first, which = np.unique(hashes[unmet], return_index=True, return_inverse=True)

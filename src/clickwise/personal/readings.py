@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from clickwise.evaluation.lists import starts_of
-from clickwise.personal import _kernels
+from clickwise.personal import _peer_kernels
 
 SCHEMA = pl.Schema({"user": pl.String, "row": pl.Int32, "time": pl.Float64})
 """`row` is a document's number. `time` is in Unix seconds, or -inf if it is unknown."""
@@ -53,7 +53,7 @@ class Readings:
         """
         so_far = self._starts, self._times, int(self._all_times.searchsorted(before))
         code = self._code.get(user, -1)
-        return _kernels.peer_lift(*self._readers, *so_far, code, own, rows, float(before), depth)
+        return _peer_kernels.peer_lift(*self._readers, *so_far, code, own, rows, float(before), depth)
 
     def plus(self, table: pl.DataFrame) -> Readings:
         return Readings(pl.concat([self.table, table.select(SCHEMA.names()).cast(SCHEMA)]), self.n_documents)
